@@ -1,0 +1,28 @@
+# The REST paths of AdminService. They stand here, not in annotations, so that
+# the protos import nothing beyond the well-known types.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - selector: holdfast.admin.v1.AdminService.CreateToken
+      post: /v1/tokens
+      body: "*"
+    - selector: holdfast.admin.v1.AdminService.ListTokens
+      get: /v1/tokens
+    - selector: holdfast.admin.v1.AdminService.RevokeToken
+      delete: /v1/tokens/{id}
+    - selector: holdfast.admin.v1.AdminService.ListSessions
+      get: /v1/sessions
+    - selector: holdfast.admin.v1.AdminService.GetSession
+      get: /v1/sessions/{session}
+    - selector: holdfast.admin.v1.AdminService.DropSession
+      delete: /v1/sessions/{session}
+    - selector: holdfast.admin.v1.AdminService.LocateSession
+      get: /v1/sessions/{session}/shard
+    - selector: holdfast.admin.v1.AdminService.GetMode
+      get: /v1/mode
+    - selector: holdfast.admin.v1.AdminService.SetMode
+      put: /v1/mode
+      body: "*"
+    - selector: holdfast.admin.v1.AdminService.ListShards
+      get: /v1/shards
