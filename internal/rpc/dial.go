@@ -1,0 +1,58 @@
+package rpc
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+)
+
+const (
+	pingEvery   = 10 * time.Second // the least that grpc-go allows
+	pingTimeout = 10 * time.Second
+)
+
+// A Dialer connects one role to the others.
+type Dialer struct {
+	// Role is the caller's role, such as "edge".
+	Role string
+	Keys *Keys
+}
+
+// Dial returns a connection that signs every call and reconnects by itself.
+// Calls fail at once while it is down: see [Retry].
+func (d Dialer) Dial(address string) (*grpc.ClientConn, error) {
+	// Passthrough looks the name up at each reconnect, which gRPC's DNS resolver
+	// does at most every 30 s.
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithPerRPCCredentials(signer(d)),
+		grpc.WithNoProxy(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout, PermitWithoutStream: true}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			// A restarted service must be found well within Patience.
+			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			MinConnectTimeout: 2 * time.Second,
+		}),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to %s: %w", address, err)
+	}
+	return conn, nil
+}
+
+type signer Dialer
+
+func (s signer) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	request, _ := credentials.RequestInfoFromContext(ctx)
+	sealed, err := s.Keys.seal(s.Role, request.Method, CallerFrom(ctx))
+	return map[string]string{envelopeHeader: sealed}, err
+}
+
+func (signer) RequireTransportSecurity() bool { return false }

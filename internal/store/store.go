@@ -1,0 +1,175 @@
+// Package store is a bbolt file that changes only by commands.
+//
+// A command is a protobuf message that carries all its inputs, time and
+// randomness included, so applying the same commands to two files gives the same
+// data. One writer applies whatever has queued and commits it together.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+)
+
+const (
+	queueSize = 16384
+	// maxBatch bounds how long one commit holds up the next.
+	maxBatch = 1024
+)
+
+// A Machine applies one command. It must be deterministic, and change nothing
+// outside tx, which may be rolled back and tried again. To refuse the command it
+// returns a fault before writing anything. Its result must not point into tx.
+type Machine[C proto.Message, R any] func(tx *bbolt.Tx, command C) (R, error)
+
+// A Store is an open file and its writer.
+type Store[C proto.Message, R any] struct {
+	db      *bbolt.DB
+	created bool
+	machine Machine[C, R]
+	writer  sync.WaitGroup
+
+	mu     sync.RWMutex // held for reading to send on queue
+	queue  chan *write[C, R]
+	closed bool
+}
+
+type write[C proto.Message, R any] struct {
+	command C
+	result  R
+	err     error
+	done    chan struct{}
+}
+
+// Open opens or creates the file at path. It refuses, and leaves untouched, a
+// file that is locked, damaged, of another kind or of a newer format.
+func Open[C proto.Message, R any](path string, format Format, machine Machine[C, R]) (*Store[C, R], error) {
+	db, created, err := openFile(path, format)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store[C, R]{db: db, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s.writer.Go(s.drain)
+	return s, nil
+}
+
+// Created reports whether Open made the file.
+func (s *Store[C, R]) Created() bool { return s.created }
+
+// Apply returns once command is on disk, or refused. A command that has been
+// queued is always waited for, so that the caller never misses what it changed.
+func (s *Store[C, R]) Apply(ctx context.Context, command C) (R, error) {
+	w := &write[C, R]{command: command, done: make(chan struct{})}
+	if err := s.enqueue(ctx, w); err != nil {
+		return w.result, err
+	}
+	<-w.done
+	return w.result, w.err
+}
+
+func (s *Store[C, R]) enqueue(ctx context.Context, w *write[C, R]) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.closed {
+		return fault.New(fault.Unavailable, "the service is shutting down")
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case s.queue <- w:
+		return nil
+	default:
+		return fault.New(fault.Unavailable, "too many writes are waiting for the disk")
+	}
+}
+
+// View reads committed data. Byte slices die when read returns, and a slow read
+// holds up the writer, so it must not wait on the network.
+func (s *Store[C, R]) View(read func(*bbolt.Tx) error) error {
+	err := guard(func() error { return s.db.View(read) })
+	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
+		return fault.New(fault.Unavailable, "the service is shutting down")
+	}
+	return err
+}
+
+// Close commits what is queued and closes the file.
+func (s *Store[C, R]) Close() error {
+	s.mu.Lock()
+	if !s.closed {
+		s.closed = true
+		close(s.queue)
+	}
+	s.mu.Unlock()
+	s.writer.Wait()
+	return s.db.Close()
+}
+
+func (s *Store[C, R]) drain() {
+	for first := range s.queue {
+		batch := []*write[C, R]{first}
+		for range min(len(s.queue), maxBatch-1) {
+			batch = append(batch, <-s.queue)
+		}
+		s.commit(batch)
+	}
+}
+
+// commit answers every write of batch. A command that fails, other than by a
+// refusal, may have written half its changes, so the rest go again without it.
+func (s *Store[C, R]) commit(batch []*write[C, R]) {
+	for len(batch) > 0 {
+		failed := -1
+		err := guard(func() error {
+			return s.db.Update(func(tx *bbolt.Tx) error {
+				for i, w := range batch {
+					failed = i
+					w.result, w.err = s.machine(tx, w.command)
+					if _, refused := fault.As(w.err); w.err != nil && !refused {
+						return w.err
+					}
+				}
+				failed = -1
+				return nil
+			})
+		})
+		if failed < 0 {
+			s.answer(batch, err)
+			return
+		}
+		s.answer(batch[failed:failed+1], err)
+		batch = slices.Delete(batch, failed, failed+1)
+	}
+}
+
+func (s *Store[C, R]) answer(writes []*write[C, R], failure error) {
+	for _, w := range writes {
+		if failure != nil {
+			var none R
+			w.result, w.err = none, fmt.Errorf("writing %s: %w", s.db.Path(), failure)
+		}
+		close(w.done)
+	}
+}
+
+// guard turns into errors the panics and memory faults with which bbolt meets a
+// damaged page.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("unreadable data: %v", cause)
+		}
+	}()
+	return use()
+}
