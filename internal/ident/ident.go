@@ -16,6 +16,8 @@ import (
 // TokenPrefix lets people and secret scanners recognise a Holdfast token.
 const TokenPrefix = "hf_"
 
+const tokenIDDigits = 32
+
 // NewToken returns a bearer token with 260 random bits.
 func NewToken() string { return TokenPrefix + rand.Text() + rand.Text() }
 
@@ -23,7 +25,23 @@ func NewToken() string { return TokenPrefix + rand.Text() + rand.Text() }
 // id to stand for the token in a cache.
 func TokenID(token string) string {
 	sum := sha256.Sum256([]byte(token))
-	return hex.EncodeToString(sum[:16])
+	return hex.EncodeToString(sum[:tokenIDDigits/2])
+}
+
+// IsTokenID reports whether s has the form of a token's id.
+func IsTokenID(s string) bool { return isHex(s, tokenIDDigits) }
+
+// ResolveTokenID reads what an operator typed: a token's id or the token itself.
+// It is not for what a client sent, since an id must not pass for its token.
+func ResolveTokenID(s string) string {
+	if IsTokenID(s) {
+		return s
+	}
+	return TokenID(s)
+}
+
+func isHex(s string, digits int) bool {
+	return len(s) == digits && strings.Trim(s, "0123456789abcdef") == ""
 }
 
 // NewProcessID names one run of a process.
@@ -76,7 +94,7 @@ func UserHandle(user *clusterv1.User) Handle { return SessionHandle("user " + Us
 
 // ParseHandle reports whether s is a handle.
 func ParseHandle(s string) (Handle, bool) {
-	return Handle(s), len(s) == handleDigits && strings.Trim(s, "0123456789abcdef") == ""
+	return Handle(s), isHex(s, handleDigits)
 }
 
 // ResolveHandle reads what an operator typed: a handle or a session id. It is

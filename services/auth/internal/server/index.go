@@ -1,0 +1,65 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+)
+
+// IndexSession implements AuthService.
+func (s *Server) IndexSession(ctx context.Context, request *authv1.IndexSessionRequest) (*authv1.IndexSessionResponse, error) {
+	if err := checkHandles(request.GetSession()); err != nil {
+		return nil, err
+	}
+	err := s.index(ctx, request, "")
+	if fault.Is(err, fault.Limit) {
+		err = s.indexAtCap(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &authv1.IndexSessionResponse{}, nil
+}
+
+func (s *Server) index(ctx context.Context, request *authv1.IndexSessionRequest, replaces ident.Handle) error {
+	_, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Index{Index: &authv1.IndexCommand{
+		TokenId:  request.GetTokenId(),
+		Session:  request.GetSession(),
+		At:       timestamppb.Now(),
+		Limit:    uint64(s.config.MaxSessionsPerToken),
+		Replaces: string(replaces),
+	}}})
+	return err
+}
+
+// UnindexSessions implements AuthService.
+func (s *Server) UnindexSessions(ctx context.Context, request *authv1.UnindexSessionsRequest) (*authv1.UnindexSessionsResponse, error) {
+	if err := checkHandles(request.GetSessions()...); err != nil {
+		return nil, err
+	}
+	if err := s.unindex(ctx, request.GetSessions()); err != nil {
+		return nil, err
+	}
+	return &authv1.UnindexSessionsResponse{}, nil
+}
+
+func (s *Server) unindex(ctx context.Context, sessions []string) error {
+	if len(sessions) == 0 {
+		return nil
+	}
+	_, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Unindex{Unindex: &authv1.UnindexCommand{Sessions: sessions}}})
+	return err
+}
+
+func checkHandles(sessions ...string) error {
+	for _, session := range sessions {
+		if _, ok := ident.ParseHandle(session); !ok {
+			return fault.New(fault.Invalid, "a session must be given by its handle")
+		}
+	}
+	return nil
+}

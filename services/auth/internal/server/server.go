@@ -1,0 +1,93 @@
+// Package server implements AuthService. It turns requests into commands for
+// package state, and does what a command cannot: it reads the clock, takes leases
+// back and calls the shards.
+package server
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"go.etcd.io/bbolt"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+// Config is the role's configuration with its defaults filled in.
+type Config struct {
+	Path                string
+	Shards              []*clusterv1.Shard
+	Dialer              rpc.Dialer
+	MaxSessionsPerToken int
+	Log                 *slog.Logger
+}
+
+// A Server answers AuthService from one file.
+type Server struct {
+	authv1.UnimplementedAuthServiceServer
+	config  Config
+	store   *state.Store
+	grantor *lease.Grantor
+	mode    *modeSwitch
+
+	router     *shard.Router
+	stopRouter context.CancelFunc
+	routing    sync.WaitGroup
+
+	notedUses *lru.Cache[use, struct{}]
+	// evicting holds the handles that some call is trying to evict.
+	evicting sync.Map
+}
+
+// Open opens the file and connects to the shards that it names.
+func Open(config Config) (*Server, error) {
+	if err := checkShards(config.Shards); err != nil {
+		return nil, err
+	}
+	notedUses, err := lru.New[use, struct{}](rememberedUses)
+	if err != nil {
+		return nil, err
+	}
+	file, err := state.Open(config.Path)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), notedUses: notedUses}
+	if s.mode, err = newModeSwitch(file, s.grantor, config.Log); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	s.startRouter()
+	return s, nil
+}
+
+// Ready reports whether the file can be read.
+func (s *Server) Ready() error {
+	_, err := read(s.store, state.Mode)
+	return err
+}
+
+// Close closes the connections and the file.
+func (s *Server) Close() error {
+	s.stopRouter()
+	s.routing.Wait()
+	return s.store.Close()
+}
+
+// Lease implements AuthService.
+func (s *Server) Lease(stream lease.ServerStream) error { return s.grantor.Serve(stream) }
+
+// read runs one query on committed data.
+func read[T any](file *state.Store, query func(*bbolt.Tx) (T, error)) (result T, err error) {
+	err = file.View(func(tx *bbolt.Tx) error {
+		result, err = query(tx)
+		return err
+	})
+	return result, err
+}

@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"regexp"
+	"slices"
+	"strings"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+// A shard's name is for ever, and travels in the metadata of every call to it.
+var shardNameSyntax = regexp.MustCompile(`^[\x21-\x7E]{1,253}$`)
+
+// JoinShard implements AuthService.
+func (s *Server) JoinShard(ctx context.Context, request *authv1.JoinShardRequest) (*authv1.JoinShardResponse, error) {
+	if request.GetName() == "" || request.GetDiskId() == "" {
+		return nil, fault.New(fault.Invalid, "a shard needs a name and a disk id to join")
+	}
+	shards := request.GetShards()
+	if err := checkShards(shards); err != nil {
+		return nil, err
+	}
+	if len(shards) == 0 {
+		shards = s.config.Shards
+	}
+	joined, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Join{Join: &authv1.JoinCommand{
+		Name:      request.GetName(),
+		DiskId:    request.GetDiskId(),
+		ClusterId: request.GetClusterId(),
+		Proposal:  proposeMap(shards),
+	}}})
+	if err != nil {
+		return nil, err
+	}
+	_ = s.router.Refresh(ctx) // the Router tries again by itself
+	return &authv1.JoinShardResponse{Map: joined.Map}, nil
+}
+
+func checkShards(shards []*clusterv1.Shard) error {
+	seen := make(map[string]bool)
+	for _, listed := range shards {
+		name := listed.GetName()
+		switch {
+		case !shardNameSyntax.MatchString(name):
+			return fault.New(fault.Invalid, "the shard name %.64q must be 1 to 253 printable ASCII characters, with no space", name)
+		case listed.GetAddress() == "":
+			return fault.New(fault.Invalid, "shard %s is listed with no address", name)
+		case seen[name]:
+			return fault.New(fault.Invalid, "shard %s is listed twice", name)
+		}
+		seen[name] = true
+	}
+	return nil
+}
+
+// proposeMap returns the map of a new cluster of the given shards.
+func proposeMap(shards []*clusterv1.Shard) *clusterv1.ShardMap {
+	proposal := &clusterv1.ShardMap{ClusterId: strings.ToLower(rand.Text()), Version: 1, Shards: slices.Clone(shards)}
+	slices.SortFunc(proposal.Shards, func(a, b *clusterv1.Shard) int { return strings.Compare(a.GetName(), b.GetName()) })
+	var names []string
+	for _, listed := range shards {
+		names = append(names, listed.GetName())
+	}
+	for _, owner := range shard.Propose(names) {
+		proposal.Slots = append(proposal.Slots, &clusterv1.SlotOwner{Shard: owner, Epoch: 1})
+	}
+	return proposal
+}
+
+// GetShardMap implements AuthService.
+func (s *Server) GetShardMap(context.Context, *authv1.GetShardMapRequest) (*authv1.GetShardMapResponse, error) {
+	shardMap, err := read(s.store, state.ShardMap)
+	if err != nil {
+		return nil, err
+	}
+	return &authv1.GetShardMapResponse{Map: shardMap}, nil
+}
+
+func (s *Server) startRouter() {
+	s.router = shard.NewRouter(shard.Config{
+		Dialer:    s.config.Dialer,
+		FetchMap:  func(context.Context) (*clusterv1.ShardMap, error) { return read(s.store, state.ShardMap) },
+		Addresses: s.config.Shards,
+		Log:       s.config.Log,
+	})
+	ctx, stop := context.WithCancel(context.Background())
+	s.stopRouter = stop
+	_ = s.router.Refresh(ctx) // there is no map before the first join
+	s.routing.Go(func() { s.router.Run(ctx) })
+}
+
+// ownerName names the shard that has a session, and is empty if that is unknown.
+func (s *Server) ownerName(session ident.Handle) string {
+	owner, err := s.router.Owner(session.Slot())
+	if err != nil {
+		return ""
+	}
+	return owner.Name
+}

@@ -1,0 +1,158 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+const (
+	issuer = "holdfast"
+
+	// Subject and scopes travel in the envelope of every call.
+	maxSubjectBytes = 256
+	maxScopes       = 64
+	maxScopeBytes   = 128
+	maxLifeYears    = 100
+
+	refreshAfter = time.Minute
+	// A token's use is written once in each usePeriod at most.
+	usePeriod      = 30 * time.Second
+	rememberedUses = 65536
+)
+
+// scopeSyntax is scope-token in RFC 6749, section 3.3.
+var scopeSyntax = regexp.MustCompile(`^[\x21\x23-\x5B\x5D-\x7E]+$`)
+
+// CreateToken implements AuthService.
+func (s *Server) CreateToken(ctx context.Context, request *authv1.CreateTokenRequest) (*authv1.CreateTokenResponse, error) {
+	if err := checkNewToken(request); err != nil {
+		return nil, err
+	}
+	bearer, now := ident.NewToken(), time.Now()
+	token := &authv1.Token{
+		Id:        ident.TokenID(bearer),
+		User:      &clusterv1.User{Issuer: issuer, Subject: request.GetSubject()},
+		Scopes:    request.GetScopes(),
+		CreatedAt: timestamppb.New(now),
+	}
+	if life := request.GetExpiresIn(); life != nil {
+		token.ExpiresAt = timestamppb.New(now.Add(life.AsDuration()))
+	}
+	stored := &authv1.StoredToken{Token: token, Hash: hash(bearer)}
+	if _, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_AddToken{AddToken: stored}}); err != nil {
+		return nil, err
+	}
+	s.config.Log.Info("token created", "token_id", token.GetId(), "subject", request.GetSubject())
+	return &authv1.CreateTokenResponse{Id: token.GetId(), Token: bearer}, nil
+}
+
+func checkNewToken(request *authv1.CreateTokenRequest) error {
+	subject, scopes, life := request.GetSubject(), request.GetScopes(), request.GetExpiresIn()
+	switch {
+	case strings.TrimSpace(subject) == "":
+		return fault.New(fault.Invalid, "a token needs a subject: the name of its user")
+	case len(subject) > maxSubjectBytes:
+		return fault.New(fault.Invalid, "the subject is longer than %d bytes", maxSubjectBytes)
+	case strings.ContainsFunc(subject, unicode.IsControl):
+		return fault.New(fault.Invalid, "the subject has a control character")
+	case len(scopes) > maxScopes:
+		return fault.New(fault.Invalid, "a token may have at most %d scopes", maxScopes)
+	case life != nil && (life.CheckValid() != nil || life.AsDuration() <= 0 || life.AsDuration() > maxLifeYears*365*24*time.Hour):
+		return fault.New(fault.Invalid, "the expiry must be in the future, by %d years at most", maxLifeYears)
+	}
+	if i := slices.IndexFunc(scopes, badScope); i >= 0 {
+		return fault.New(fault.Invalid,
+			"scope %d must be 1 to %d printable ASCII characters, with no space, double quote or backslash", i+1, maxScopeBytes)
+	}
+	return nil
+}
+
+func badScope(scope string) bool {
+	return len(scope) > maxScopeBytes || !scopeSyntax.MatchString(scope)
+}
+
+func hash(bearer string) []byte {
+	sum := sha256.Sum256([]byte(bearer))
+	return sum[:]
+}
+
+// VerifyToken implements AuthService.
+func (s *Server) VerifyToken(ctx context.Context, request *authv1.VerifyTokenRequest) (*authv1.VerifyTokenResponse, error) {
+	stored, err := s.token(ident.TokenID(request.GetToken()))
+	if err != nil {
+		return nil, err
+	}
+	if subtle.ConstantTimeCompare(stored.GetHash(), hash(request.GetToken())) != 1 {
+		return nil, state.ErrUnknown
+	}
+	token, now, goodFor := stored.GetToken(), time.Now(), refreshAfter
+	if token.GetRevokedAt() != nil {
+		return nil, state.ErrRevoked
+	}
+	if expiry := token.GetExpiresAt(); expiry != nil {
+		if goodFor = min(goodFor, expiry.AsTime().Sub(now)); goodFor <= 0 {
+			return nil, fault.New(fault.TokenExpired, "the token expired at %s", expiry.AsTime().Format(time.RFC3339))
+		}
+	}
+	s.noteUse(ctx, token.GetId(), now)
+	return &authv1.VerifyTokenResponse{Token: token, RefreshAfter: durationpb.New(goodFor)}, nil
+}
+
+// A use is one token in one usePeriod.
+type use struct {
+	tokenID string
+	period  int64
+}
+
+// noteUse only logs a failure, so that a full disk locks nobody out.
+func (s *Server) noteUse(ctx context.Context, tokenID string, now time.Time) {
+	if noted, _ := s.notedUses.ContainsOrAdd(use{tokenID, now.Truncate(usePeriod).Unix()}, struct{}{}); noted {
+		return
+	}
+	command := &authv1.NoteUseCommand{TokenId: tokenID, At: timestamppb.New(now)}
+	if _, err := s.store.Apply(context.WithoutCancel(ctx), &authv1.Command{Kind: &authv1.Command_NoteUse{NoteUse: command}}); err != nil {
+		s.config.Log.Warn("a token's last use was not recorded", "token_id", tokenID, "error", err)
+	}
+}
+
+// GetToken implements AuthService.
+func (s *Server) GetToken(_ context.Context, request *authv1.GetTokenRequest) (*authv1.GetTokenResponse, error) {
+	stored, err := s.token(ident.ResolveTokenID(request.GetId()))
+	if err != nil {
+		return nil, err
+	}
+	return &authv1.GetTokenResponse{Token: stored.GetToken()}, nil
+}
+
+func (s *Server) token(id string) (*authv1.StoredToken, error) {
+	return read(s.store, func(tx *bbolt.Tx) (*authv1.StoredToken, error) { return state.Token(tx, id) })
+}
+
+// ListTokens implements AuthService.
+func (s *Server) ListTokens(_ context.Context, request *authv1.ListTokensRequest) (*authv1.ListTokensResponse, error) {
+	from := request.GetPageToken()
+	if from != "" && !ident.IsTokenID(from) {
+		return nil, fault.New(fault.Invalid, "the page token is not one that a list of tokens gave")
+	}
+	return read(s.store, func(tx *bbolt.Tx) (*authv1.ListTokensResponse, error) {
+		page, next, err := state.Tokens(tx, from, store.PageSize(request.GetPageSize()))
+		return &authv1.ListTokensResponse{Tokens: page, NextPageToken: next}, err
+	})
+}
