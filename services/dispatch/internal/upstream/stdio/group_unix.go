@@ -1,0 +1,71 @@
+//go:build unix
+
+package stdio
+
+import (
+	"log/slog"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+const groupPollEvery = 10 * time.Millisecond
+
+// A group is the id of a process group: a child, and all that it has started.
+type group int
+
+// startGroup starts cmd as the leader of a new group, which the watchdog guards.
+func startGroup(cmd *exec.Cmd, log *slog.Logger) (group, error) {
+	if err := guard.ensure(log); err != nil {
+		return 0, err
+	}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	g := group(cmd.Process.Pid)
+	guard.add(g)
+	return g, nil
+}
+
+// end terminates the group. leaderReaped is closed once exec has waited for its leader.
+func (g group) end(grace time.Duration, leaderReaped <-chan struct{}) {
+	g.terminate(grace, func() bool {
+		select {
+		case <-leaderReaped:
+			g.reapAdopted()
+			return g.empty()
+		default:
+			return false
+		}
+	})
+	guard.remove(g)
+}
+
+// terminate sends TERM and then KILL, and after each waits up to grace for gone.
+// It never signals a group that is gone, whose id may be given out again.
+func (g group) terminate(grace time.Duration, gone func() bool) {
+	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+		if gone() {
+			return
+		}
+		_ = syscall.Kill(-int(g), signal) // fails if it has just emptied
+		for deadline := time.Now().Add(grace); !gone() && time.Now().Before(deadline); {
+			time.Sleep(groupPollEvery)
+		}
+	}
+}
+
+func (g group) empty() bool {
+	return syscall.Kill(-int(g), 0) != nil
+}
+
+// reapAdopted collects the group's dead orphans, which are this process's
+// children when it is PID 1.
+func (g group) reapAdopted() {
+	for {
+		if pid, _ := syscall.Wait4(-int(g), nil, syscall.WNOHANG, nil); pid <= 0 {
+			return
+		}
+	}
+}

@@ -1,0 +1,126 @@
+// Package stdio runs an MCP server as a child process, one for each connection,
+// and sees to it that neither the child nor what it starts outlives Holdfast.
+package stdio
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+)
+
+const (
+	defaultMaxMessageBytes = 32 << 20
+	defaultGrace           = 2 * time.Second
+)
+
+// Config describes the command.
+type Config struct {
+	// Name is what logs and errors call the server.
+	Name string
+	// Command is a name on the child's PATH, or a path, which may be relative to Dir.
+	Command string
+	Args    []string
+	// Env holds NAME=VALUE entries, which add to the few that a child inherits.
+	Env []string
+	// Dir is the child's working folder. Empty, it is Holdfast's own.
+	Dir string
+	// MaxMessageBytes limits one message from the server. The default is 32 MiB.
+	MaxMessageBytes int
+	Log             *slog.Logger
+}
+
+// A Server starts the command for each connection.
+type Server struct {
+	config Config
+	path   string
+	env    []string
+	output *outputLog
+	// grace is how long a child is given after its input ends, and again after TERM.
+	grace time.Duration
+}
+
+// New checks that the command can be run, without running it.
+func New(config Config) (*Server, error) {
+	config.Name = cmp.Or(config.Name, filepath.Base(config.Command))
+	config.MaxMessageBytes = cmp.Or(config.MaxMessageBytes, defaultMaxMessageBytes)
+	config.Log = cmp.Or(config.Log, slog.Default()).With("server", config.Name)
+
+	env, err := environment(config.Env)
+	if err != nil {
+		return nil, fmt.Errorf("cannot run %q: %w", config.Command, err)
+	}
+	path, err := locate(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot run %q: %w", config.Command, err)
+	}
+	return &Server{config: config, path: path, env: env, output: newOutputLog(config.Log), grace: defaultGrace}, nil
+}
+
+// Connect starts a child.
+func (s *Server) Connect(ctx context.Context) (upstream.Transport, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(s.path, s.config.Args...)
+	cmd.Env, cmd.Dir = s.env, s.config.Dir
+	process, err := startProcess(cmd, s.config.Log)
+	if err != nil {
+		return nil, fmt.Errorf("server %q could not be started: %w", s.config.Name, err)
+	}
+	return newTransport(s, process), nil
+}
+
+// locate returns the command's absolute path.
+func locate(config Config) (string, error) {
+	dir, err := filepath.Abs(config.Dir)
+	if err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(dir); err != nil {
+		return "", fmt.Errorf("its working folder: %w", err)
+	} else if !info.IsDir() {
+		return "", fmt.Errorf("its working folder %s is not a folder", dir)
+	}
+	switch {
+	case config.Command == "":
+		return "", errors.New("the command is empty")
+	case filepath.Base(config.Command) != config.Command:
+		return executable(dir, config.Command)
+	}
+	search := os.Getenv("PATH")
+	for _, entry := range config.Env {
+		if given, ok := strings.CutPrefix(entry, "PATH="); ok {
+			search = given
+		}
+	}
+	// exec.LookPath only knows this process's PATH, not the child's.
+	for _, folder := range filepath.SplitList(search) {
+		if !filepath.IsAbs(folder) {
+			continue
+		}
+		if path, err := executable(folder, config.Command); err == nil {
+			return path, nil
+		}
+	}
+	return "", exec.ErrNotFound
+}
+
+func executable(dir, path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	path, err := exec.LookPath(path)
+	if lookup, ok := errors.AsType[*exec.Error](err); ok {
+		return "", lookup.Err
+	}
+	return path, err
+}

@@ -1,0 +1,179 @@
+package stdio
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+)
+
+// pipeBuffer is what a Linux pipe holds, and so the most that one syscall moves.
+const pipeBuffer = 64 << 10
+
+var errTooLong = errors.New("line too long")
+
+// A transport is the connection to one child.
+type transport struct {
+	server  *Server
+	process *process
+
+	// lines has no buffer: a message is either the writer's or was never sent.
+	lines chan []byte
+	// ending is cancelled, with the cause, when the connection starts to end.
+	ending context.Context
+	end    context.CancelCauseFunc
+
+	running    sync.WaitGroup
+	stderrRead chan struct{}
+
+	// These belong to the caller of Receive.
+	reader *bufio.Reader
+	failed error
+}
+
+func newTransport(server *Server, process *process) *transport {
+	t := &transport{
+		server:     server,
+		process:    process,
+		lines:      make(chan []byte),
+		stderrRead: make(chan struct{}),
+		reader:     bufio.NewReaderSize(&process.stdout, pipeBuffer),
+	}
+	t.ending, t.end = context.WithCancelCause(context.Background())
+	t.running.Go(t.write)
+	t.running.Go(t.supervise)
+	go func() {
+		defer close(t.stderrRead)
+		server.output.copyStderr(process.cmd.Process.Pid, &process.stderr)
+	}()
+	return t
+}
+
+func (t *transport) errorf(format string, args ...any) error {
+	return fmt.Errorf("server %q %s", t.server.config.Name, fmt.Sprintf(format, args...))
+}
+
+func (t *transport) supervise() {
+	select {
+	case <-t.process.exited:
+		t.end(t.exitError())
+	case <-t.ending.Done():
+	}
+	t.process.end(t.server.grace)
+}
+
+func (t *transport) exitError() error {
+	<-t.process.exited
+	return t.errorf("exited (%s)", t.process.cmd.ProcessState)
+}
+
+// Send hands the message to the writer, which then writes all of it whatever
+// becomes of ctx.
+func (t *transport) Send(ctx context.Context, message upstream.Outgoing) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if err := context.Cause(t.ending); err != nil {
+		return err
+	}
+	select {
+	case t.lines <- append(message.Message.Encode(), '\n'):
+		return nil
+	case <-t.ending.Done():
+		return context.Cause(t.ending)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// write feeds the child's input, and closes it when the connection ends.
+func (t *transport) write() {
+	defer closeFiles(t.process.stdin)
+	writer := bufio.NewWriterSize(t.process.stdin, pipeBuffer)
+	for {
+		select {
+		case line := <-t.lines:
+			if t.writeBatch(writer, line) != nil {
+				t.end(t.errorf("has closed its input"))
+				return
+			}
+		case <-t.ending.Done():
+			return
+		}
+	}
+}
+
+// writeBatch writes line together with those of every Send that is waiting.
+func (t *transport) writeBatch(writer *bufio.Writer, line []byte) error {
+	for {
+		if _, err := writer.Write(line); err != nil {
+			return err
+		}
+		select {
+		case line = <-t.lines:
+		default:
+			return writer.Flush()
+		}
+	}
+}
+
+// Receive returns all that the child wrote before it reports the child's exit.
+func (t *transport) Receive() (upstream.Incoming, error) {
+	limit := t.server.config.MaxMessageBytes
+	for t.failed == nil {
+		line, err := readLine(t.reader, limit)
+		switch {
+		case errors.Is(err, errTooLong):
+			t.failed = t.errorf("sent a message over the limit of %d bytes", limit)
+			t.end(t.failed)
+		case err != nil:
+			t.end(t.errorf("has closed its output"))
+			t.failed = t.exitError()
+		}
+		if len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		message, err := jsonrpc.Parse(line)
+		if err == nil {
+			return upstream.Incoming{Message: message}, nil
+		}
+		t.server.output.line("skipped server output that is not JSON-RPC", t.process.cmd.Process.Pid, line)
+	}
+	return upstream.Incoming{}, t.failed
+}
+
+// readLine returns a line that the caller owns, and with a read error whatever
+// came before it. A bufio.Scanner would search a long line again after each read.
+func readLine(reader *bufio.Reader, limit int) ([]byte, error) {
+	var line []byte
+	for {
+		part, err := reader.ReadSlice('\n')
+		line = append(line, part...)
+		text := bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+		if len(text) > limit {
+			return nil, errTooLong
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return text, err
+		}
+	}
+}
+
+// Close closes the child's input, then sends its group TERM and at last KILL.
+func (t *transport) Close() error {
+	t.end(t.errorf("was stopped"))
+	t.running.Wait()
+	select {
+	case <-t.stderrRead: // its last words are in the log
+	case <-time.After(drainPatience):
+	}
+	closeFiles(t.process.stdout.file, t.process.stderr.file)
+	<-t.stderrRead
+	return nil
+}
