@@ -1,0 +1,127 @@
+package session
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
+)
+
+const (
+	// lostCheckEvery gives a live feeder time to renew between two checks.
+	lostCheckEvery = lease.Duration / 4
+	// receiptPause gathers receipts, so that they cost few commits of their own.
+	receiptPause = 20 * time.Millisecond
+	unindexBatch = 1000
+)
+
+// sleep reports whether ctx lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool { return await(ctx, time.After(d)) }
+
+// await reports whether ctx lasted until the signal.
+func await[T any](ctx context.Context, signal <-chan T) bool {
+	select {
+	case <-signal:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// commitBatches gives a command until it has no more to do. It stops at a
+// failure, which commit has logged, and leaves the rest to the chore's next round.
+func (s *Service) commitBatches(ctx context.Context, command *sessionv1.Command) {
+	for {
+		if result, err := s.commit(ctx, command); err != nil || !result.More {
+			return
+		}
+	}
+}
+
+// sweep removes what has expired.
+func (s *Service) sweep(ctx context.Context) {
+	// While the shard was down, nobody could tell it what was in use.
+	if !s.store.Created() && !sleep(ctx, s.config.TTL) {
+		return
+	}
+	for sleep(ctx, s.config.sweepEvery()) {
+		now := time.Now()
+		command := &sessionv1.SweepCommand{
+			SessionsSeenBefore:     timestamppb.New(now.Add(-s.config.lifetime())),
+			UserStateWrittenBefore: timestamppb.New(now.Add(-s.config.UserStateTTL)),
+			StreamsEndedBefore:     timestamppb.New(now.Add(-s.config.LogRetention)),
+		}
+		if due, err := query(s, func(v ledger.View) (bool, error) { return v.Due(command), nil }); err == nil && due {
+			s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Sweep{Sweep: command}})
+		}
+	}
+}
+
+// abandonLost answers the requests that lost dispatchers never will. A feeder
+// must be lost at two checks in a row, in case it was the shard that stalled.
+func (s *Service) abandonLost(ctx context.Context) {
+	var suspects []string
+	for sleep(ctx, lostCheckEvery) {
+		debtors, err := query(s, func(v ledger.View) ([]string, error) { return v.Debtors(), nil })
+		if err != nil {
+			continue
+		}
+		lost := slices.DeleteFunc(debtors, func(feeder string) bool { return !s.grantor.Lost(feeder) })
+		for _, feeder := range lost {
+			if slices.Contains(suspects, feeder) {
+				s.config.Log.Warn("a dispatcher was lost, so its calls end with an error", "dispatcher", feeder)
+				command := &sessionv1.AbandonCommand{Feeder: feeder, Limits: s.config.logLimits()}
+				s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Abandon{Abandon: command}})
+			}
+		}
+		suspects = lost
+	}
+}
+
+// unindex tells auth of the sessions that have ended.
+func (s *Service) unindex(ctx context.Context) {
+	for {
+		var sent int
+		s.persist(ctx, "telling auth of ended sessions", func(ctx context.Context) (err error) {
+			sent, err = s.unindexOnce(ctx)
+			return err
+		})
+		if sent < unindexBatch && !await(ctx, s.ended) {
+			return
+		}
+	}
+}
+
+func (s *Service) unindexOnce(ctx context.Context) (sent int, err error) {
+	ended, err := query(s, func(v ledger.View) ([]string, error) { return v.Outbox(unindexBatch), nil })
+	if err != nil || len(ended) == 0 {
+		return 0, err
+	}
+	if _, err := s.auth.UnindexSessions(ctx, &authv1.UnindexSessionsRequest{Sessions: ended}); err != nil {
+		return 0, err
+	}
+	command := &sessionv1.UnindexedCommand{Sessions: ended}
+	_, err = s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Unindexed{Unindexed: command}})
+	return len(ended), err
+}
+
+// saveReceipts records how far the standalone streams have been delivered.
+func (s *Service) saveReceipts(ctx context.Context) {
+	for await(ctx, s.receipts.Noted()) && sleep(ctx, receiptPause) {
+		s.persist(ctx, "recording deliveries", s.flushReceipts)
+	}
+}
+
+func (s *Service) flushReceipts(ctx context.Context) error {
+	return s.receipts.Flush(func(delivered map[string]uint64) error {
+		command := &sessionv1.AcknowledgeCommand{Delivered: delivered}
+		_, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Acknowledge{Acknowledge: command}})
+		return err
+	})
+}

@@ -1,0 +1,77 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
+)
+
+// commit stamps a command with the time, and returns once it is on disk and
+// everyone whom it concerns has been told.
+func (s *Service) commit(ctx context.Context, command *sessionv1.Command) (ledger.Result, error) {
+	command.Now = timestamppb.Now()
+	result, err := s.store.Apply(ctx, command)
+	if _, refused := fault.As(err); refused || err != nil && errors.Is(err, ctx.Err()) {
+		return result, err
+	}
+	if err != nil {
+		message := command.ProtoReflect()
+		kind := message.WhichOneof(message.Descriptor().Oneofs().ByName("kind"))
+		s.config.Log.Error("a write to the shard's file failed", "command", string(kind.Name()), "error", err)
+		// Not a fault, since a commit that failed may yet be on the disk.
+		return result, status.Errorf(codes.Unavailable, "shard %s could not write to its disk", s.config.Name)
+	}
+	// The change stands even if its caller has gone, so holders must hear of it.
+	return result, s.announce(context.WithoutCancel(ctx), result)
+}
+
+func (s *Service) announce(ctx context.Context, result ledger.Result) error {
+	s.hub.Notify(result)
+	if len(result.Changed) > 0 {
+		if err := s.grantor.Change(ctx, leaseKeys(result.Changed)...); err != nil {
+			return err
+		}
+	}
+	if len(result.Gone) == 0 {
+		return nil
+	}
+	select {
+	case s.ended <- struct{}{}:
+	default:
+	}
+	return s.grantor.Withdraw(ctx, leaseKeys(result.Gone)...)
+}
+
+func leaseKeys(handles []ident.Handle) []string {
+	keys := make([]string, len(handles))
+	for i, handle := range handles {
+		keys[i] = string(handle)
+	}
+	return keys
+}
+
+func (s *Service) view(read func(ledger.View) error) error {
+	err := s.store.View(func(tx *bbolt.Tx) error { return read(ledger.NewView(tx)) })
+	if _, refused := fault.As(err); err != nil && !refused {
+		s.config.Log.Error("a read of the shard's file failed", "error", err)
+	}
+	return err
+}
+
+// query is view for a read that has an answer.
+func query[T any](s *Service, read func(ledger.View) (T, error)) (answer T, err error) {
+	err = s.view(func(v ledger.View) error {
+		answer, err = read(v)
+		return err
+	})
+	return answer, err
+}

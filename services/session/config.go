@@ -1,0 +1,107 @@
+package session
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"time"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+// Config configures a shard. A limit or a duration left at zero has its default.
+type Config struct {
+	// Dir is the data folder. The shard's file in it is session-NAME.db.
+	Dir string
+	// Name is the shard's name, which its file keeps for life.
+	Name string
+	// Shards lists the cluster's shards. It founds the shard map if there is none.
+	Shards []*clusterv1.Shard
+	// AuthAddress is where the auth service listens.
+	AuthAddress string
+	Dialer      rpc.Dialer
+
+	// TTL is how long a session may be idle. The default is 30 minutes.
+	TTL time.Duration
+	// UserStateTTL is how long a user's own state may go unwritten. The default
+	// is 24 hours.
+	UserStateTTL time.Duration
+	// LogRetention is how long a stream is kept after it ends. The default is 15
+	// minutes.
+	LogRetention time.Duration
+
+	// MaxRecordBytes bounds a session's handshake and subscriptions. The default
+	// is 256 KiB.
+	MaxRecordBytes int
+	// MaxStateBytes bounds the keys and values of one session or user. The
+	// default is 1 MiB.
+	MaxStateBytes int
+	// MaxLogEvents bounds the events kept for a session. The default is 10,000.
+	MaxLogEvents int
+	// MaxLogBytes bounds their size. The default is 64 MiB.
+	MaxLogBytes int
+	// MaxLogStreams bounds the calls' streams kept for a session. The default is
+	// 10,000.
+	MaxLogStreams int
+	// MaxFollowers bounds the SSE streams that the shard feeds. The default is
+	// 250,000.
+	MaxFollowers int
+
+	Log *slog.Logger
+}
+
+// A name is part of a file's name and of gRPC metadata.
+var validName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
+
+func (c Config) check() error {
+	switch {
+	case !validName.MatchString(c.Name):
+		return fmt.Errorf("the shard name %q must be 1 to 128 letters, digits, dots, dashes or underscores", c.Name)
+	case c.AuthAddress == "":
+		return errors.New("a shard needs the auth service's address")
+	case min(c.TTL, c.UserStateTTL, c.LogRetention) < 0:
+		return errors.New("a shard's TTLs and log retention cannot be negative")
+	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxLogStreams, c.MaxFollowers) < 0:
+		return errors.New("a shard's limits cannot be negative")
+	default:
+		return nil
+	}
+}
+
+func (c Config) withDefaults() Config {
+	c.TTL = cmp.Or(c.TTL, 30*time.Minute)
+	c.UserStateTTL = cmp.Or(c.UserStateTTL, 24*time.Hour)
+	c.LogRetention = cmp.Or(c.LogRetention, 15*time.Minute)
+	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 256<<10)
+	c.MaxStateBytes = cmp.Or(c.MaxStateBytes, 1<<20)
+	c.MaxLogEvents = cmp.Or(c.MaxLogEvents, 10_000)
+	c.MaxLogBytes = cmp.Or(c.MaxLogBytes, 64<<20)
+	c.MaxLogStreams = cmp.Or(c.MaxLogStreams, 10_000)
+	c.MaxFollowers = cmp.Or(c.MaxFollowers, 250_000)
+	c.Log = cmp.Or(c.Log, slog.Default())
+	return c
+}
+
+func (c Config) logLimits() *sessionv1.LogLimits {
+	return &sessionv1.LogLimits{Events: int64(c.MaxLogEvents), Bytes: int64(c.MaxLogBytes), Streams: int64(c.MaxLogStreams)}
+}
+
+// refreshAfter is how long a holder may use a session without reporting it.
+func (c Config) refreshAfter() time.Duration { return min(c.TTL/8, time.Minute) }
+
+// touchSkip is how recently a session must have been seen for a touch to be
+// left unwritten.
+func (c Config) touchSkip() time.Duration { return c.refreshAfter() / 8 }
+
+// lifetime is how long a session lasts after it was last seen. It allows for
+// all the use that may have gone unrecorded, so that none expires early.
+func (c Config) lifetime() time.Duration { return c.TTL + 2*c.refreshAfter() + c.touchSkip() }
+
+func (c Config) sweepEvery() time.Duration {
+	shortest := min(c.TTL, c.UserStateTTL, c.LogRetention)
+	return min(max(shortest/16, 10*time.Millisecond), 10*time.Second)
+}

@@ -1,0 +1,222 @@
+// Package follow delivers a shard's events to the edges' SSE streams.
+//
+// A follower that waits is only an entry in the [Hub]. A commit puts it on its
+// connection's queue, and that connection's one sender reads the events from the
+// file, so live delivery is replay, and a slow edge holds up nobody else.
+package follow
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
+)
+
+// A Viewer runs read in a read transaction.
+type Viewer func(read func(ledger.View) error) error
+
+// A Hub knows every follower of one shard.
+type Hub struct {
+	view         Viewer
+	receipts     *Receipts
+	maxFollowers int
+
+	mu        sync.Mutex
+	sessions  map[ident.Handle]audiences
+	followers int
+}
+
+// audiences holds a session's followers by stream, in the order that their
+// clients connected.
+type audiences map[uint64][]*follower
+
+// A follower is one SSE stream. The Hub's mutex guards the fields that change.
+type follower struct {
+	id       uint64
+	conn     *connection
+	stream   ledger.StreamID
+	openedAt time.Time
+
+	read       *sessionv1.Read // nil unless one is open
+	queued     bool
+	answered   bool
+	superseded bool // as of its last answer
+}
+
+// NewHub returns a Hub that reads with view, and notes deliveries in receipts.
+func NewHub(view Viewer, receipts *Receipts, maxFollowers int) *Hub {
+	return &Hub{view: view, receipts: receipts, maxFollowers: maxFollowers, sessions: make(map[ident.Handle]audiences)}
+}
+
+// Notify wakes the followers that a committed command concerns. It never blocks
+// on one.
+func (h *Hub) Notify(result ledger.Result) {
+	if len(result.Fed) == 0 && len(result.Gone) == 0 {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, stream := range result.Fed {
+		audience := h.sessions[stream.Session][stream.Number]
+		if stream.Number == ledger.Standalone {
+			audience = newest(audience)
+		}
+		wakeLocked(audience...)
+	}
+	for _, session := range result.Gone {
+		for _, audience := range h.sessions[session] {
+			wakeLocked(audience...)
+		}
+	}
+}
+
+// Followed reports whether a session has a follower.
+func (h *Hub) Followed(session ident.Handle) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.sessions[session]) > 0
+}
+
+// newest returns the last of an audience, if it has one.
+func newest(audience []*follower) []*follower { return audience[max(len(audience)-1, 0):] }
+
+func wakeLocked(followers ...*follower) {
+	for _, f := range followers {
+		if f.read == nil || f.queued {
+			continue
+		}
+		f.queued = true
+		f.conn.queue = append(f.conn.queue, f)
+		select {
+		case f.conn.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// open takes a follower's Read. A refusal ends the follower.
+func (h *Hub) open(conn *connection, id uint64, read *sessionv1.Read) *fault.Error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f := conn.followers[id]
+	switch {
+	case conn.followers == nil:
+		return fault.New(fault.Unavailable, "the connection has closed")
+	case f == nil && (h.followers >= h.maxFollowers || len(conn.queue) >= 2*h.maxFollowers):
+		return fault.New(fault.Limit, "the shard is at its limit of %d open streams", h.maxFollowers)
+	case f == nil:
+		f = &follower{id: id, conn: conn, stream: streamOf(read), openedAt: read.GetOpenedAt().AsTime()}
+		h.addLocked(f)
+	case f.stream != streamOf(read):
+		h.removeLocked(f)
+		return fault.New(fault.Invalid, "a follower keeps to one stream")
+	}
+	f.read = read
+	wakeLocked(f)
+	return nil
+}
+
+func streamOf(read *sessionv1.Read) ledger.StreamID {
+	return ledger.StreamID{Session: ident.Handle(read.GetSession()), Number: read.GetStream()}
+}
+
+func (h *Hub) addLocked(f *follower) {
+	streams := h.sessions[f.stream.Session]
+	if streams == nil {
+		streams = make(audiences)
+		h.sessions[f.stream.Session] = streams
+	}
+	audience := streams[f.stream.Number]
+	if f.stream.Number == ledger.Standalone {
+		wakeLocked(newest(audience)...) // to learn that it is superseded
+	}
+	at := len(audience)
+	for at > 0 && audience[at-1].openedAt.After(f.openedAt) {
+		at--
+	}
+	streams[f.stream.Number] = slices.Insert(audience, at, f)
+	f.conn.followers[f.id] = f
+	h.followers++
+}
+
+func (h *Hub) removeLocked(f *follower) {
+	f.read = nil
+	delete(f.conn.followers, f.id)
+	h.followers--
+
+	streams := h.sessions[f.stream.Session]
+	audience := slices.DeleteFunc(streams[f.stream.Number], func(other *follower) bool { return other == f })
+	streams[f.stream.Number] = audience
+	if f.stream.Number == ledger.Standalone {
+		wakeLocked(newest(audience)...)
+	}
+	if len(audience) == 0 {
+		delete(streams, f.stream.Number)
+	}
+	if len(streams) == 0 {
+		delete(h.sessions, f.stream.Session)
+	}
+}
+
+func (h *Hub) leave(conn *connection, id uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f := conn.followers[id]; f != nil {
+		h.removeLocked(f)
+	}
+}
+
+func (h *Hub) disconnect(conn *connection) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, f := range conn.followers {
+		h.removeLocked(f)
+	}
+	conn.followers, conn.queue = nil, nil
+}
+
+// A turn is one attempt to answer a follower's Read.
+type turn struct {
+	follower   *follower
+	read       *sessionv1.Read
+	superseded bool
+	// news says that the Read is answered even if there are no events.
+	news bool
+}
+
+// next takes a turn from a connection's queue. The Read stays open, so that a
+// commit during the turn queues the follower again.
+func (h *Hub) next(conn *connection) (turn, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for len(conn.queue) > 0 {
+		f := conn.queue[0]
+		conn.queue[0], conn.queue = nil, conn.queue[1:]
+		f.queued = false
+		if f.read == nil {
+			continue
+		}
+		superseded := f.stream.Number == ledger.Standalone && newest(h.sessions[f.stream.Session][ledger.Standalone])[0] != f
+		return turn{follower: f, read: f.read, superseded: superseded, news: !f.answered || superseded != f.superseded}, true
+	}
+	return turn{}, false
+}
+
+// finish closes a turn's Read, and reports whether it still wanted an answer.
+func (h *Hub) finish(t turn, refused bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	f := t.follower
+	if f.read != t.read {
+		return false
+	}
+	f.read, f.answered, f.superseded = nil, true, t.superseded
+	if refused {
+		h.removeLocked(f)
+	}
+	return true
+}

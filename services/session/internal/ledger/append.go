@@ -1,0 +1,243 @@
+package ledger
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+)
+
+const (
+	// maxUnanswered bounds a stream's record. Dispatchers stop far short of it.
+	maxUnanswered = 16384
+	// maxFeeders is how many former homes the standalone stream remembers, so as
+	// to know their repeats.
+	maxFeeders = 8
+)
+
+func checkDispatcher(id string) error {
+	if id == "" || len(id) > math.MaxUint8 {
+		return fault.New(fault.Invalid, "a dispatcher's id must have 1 to %d bytes", math.MaxUint8)
+	}
+	return nil
+}
+
+func feederKey(feeder string) []byte { return append([]byte{byte(len(feeder))}, feeder...) }
+
+func debtKey(feeder string, id StreamID) []byte { return append(feederKey(feeder), id.key()...) }
+
+// A stream is a stream's record and its name.
+type stream struct {
+	*sessionv1.StreamRecord
+	id StreamID
+	// stored is false for a stream that nothing has been appended to.
+	stored bool
+}
+
+func (v View) stream(id StreamID) (s stream, err error) {
+	s = stream{StreamRecord: new(sessionv1.StreamRecord), id: id}
+	s.stored, err = v.get(streams, id.key(), s.StreamRecord)
+	return s, err
+}
+
+func (c *change) saveStream(s stream) error { return c.put(streams, s.id.key(), s.StreamRecord) }
+
+// feeder returns nil for a dispatcher that has not fed the stream.
+func (s stream) feeder(id string) *sessionv1.Feeder {
+	for _, feeder := range s.GetFeeders() {
+		if feeder.GetId() == id {
+			return feeder
+		}
+	}
+	return nil
+}
+
+func (s stream) addFeeder(id string) *sessionv1.Feeder {
+	if len(s.GetFeeders()) >= maxFeeders {
+		if i := slices.IndexFunc(s.GetFeeders(), func(f *sessionv1.Feeder) bool { return !owes(f) }); i >= 0 {
+			s.Feeders = slices.Delete(s.Feeders, i, i+1)
+		}
+	}
+	feeder := &sessionv1.Feeder{Id: id}
+	s.Feeders = append(s.Feeders, feeder)
+	return feeder
+}
+
+func owes(feeder *sessionv1.Feeder) bool { return len(feeder.GetUnanswered()) > 0 }
+
+func (c *change) append(command *sessionv1.AppendCommand) error {
+	request := command.GetRequest()
+	id := StreamID{ident.Handle(request.GetSession()), request.GetStream()}
+	if err := checkAppend(request); err != nil {
+		return err
+	}
+	if err := c.checkSession(id.Session); err != nil {
+		return err
+	}
+	s, err := c.stream(id)
+	if err != nil {
+		return err
+	}
+	feeder := s.feeder(request.GetFeeder())
+	if feeder != nil && request.GetSequence() <= feeder.GetSequence() {
+		return nil // a repeat
+	}
+	if err := c.checkFence(s, request); err != nil {
+		return err
+	}
+	if len(feeder.GetUnanswered())+len(request.GetRequests()) > maxUnanswered {
+		return fault.New(fault.Limit, "a stream may await %d answers at most", maxUnanswered)
+	}
+	log, err := c.openLog(id.Session)
+	if err != nil {
+		return err
+	}
+	if !s.stored {
+		if err := log.admit(id, command.GetLimits()); err != nil {
+			return err
+		}
+	}
+
+	if feeder == nil {
+		feeder = s.addFeeder(request.GetFeeder())
+	}
+	feeder.Sequence = request.GetSequence()
+	feeder.Unanswered = append(feeder.Unanswered, request.GetRequests()...)
+	log.usage.Unanswered += int64(len(request.GetRequests()))
+	return log.feed(s, feeder, request.GetEvents(), command.GetLimits())
+}
+
+func checkAppend(request *sessionv1.AppendRequest) error {
+	for _, id := range request.GetRequests() {
+		if !jsonrpc.Value(id).IsValid() {
+			return fault.New(fault.Invalid, "a request's id must be JSON")
+		}
+	}
+	for _, event := range request.GetEvents() {
+		if len(event.GetMessage()) == 0 && len(event.GetAnswers()) == 0 {
+			return fault.New(fault.Invalid, "an event needs a message, or the id of the request that it settles")
+		}
+	}
+	return checkDispatcher(request.GetFeeder())
+}
+
+func (v View) checkFence(s stream, request *sessionv1.AppendRequest) error {
+	switch {
+	case owes(s.feeder(request.GetFeeder())):
+		return nil
+	case s.id.Number == Standalone:
+		session, err := v.Session(s.id.Session)
+		if err == nil && session.GetHome().GetDispatcher() != request.GetFeeder() {
+			return fault.New(fault.Fenced, "only the session's home may feed its standalone stream")
+		}
+		return err
+	case s.GetEndedAt() != nil:
+		return fault.New(fault.Fenced, "the stream has ended")
+	case s.stored:
+		return fault.New(fault.Fenced, "another dispatcher feeds the stream")
+	case len(request.GetRequests()) == 0:
+		return fault.New(fault.Fenced, "the stream is not open")
+	default:
+		return nil
+	}
+}
+
+// feed adds a feeder's events to a stream, and saves the stream and the log.
+func (l eventLog) feed(s stream, feeder *sessionv1.Feeder, batch []*sessionv1.Event, limits *sessionv1.LogLimits) error {
+	older := l.usage.GetSerial()
+	for _, event := range batch {
+		answered := func(id []byte) bool { return bytes.Equal(id, event.GetAnswers()) }
+		if i := slices.IndexFunc(feeder.GetUnanswered(), answered); i >= 0 {
+			feeder.Unanswered = slices.Delete(feeder.Unanswered, i, i+1)
+			l.usage.Unanswered--
+		}
+		if len(event.GetMessage()) == 0 {
+			continue
+		}
+		if err := l.add(s, event); err != nil {
+			return err
+		}
+	}
+	l.result.Fed = append(l.result.Fed, s.id)
+	return errors.Join(l.settle(s, feeder), l.saveStream(s), l.trim(older, limits), l.saveUsage())
+}
+
+// settle indexes what a feeder owes, and ends a call's stream if that is nothing.
+func (l eventLog) settle(s stream, feeder *sessionv1.Feeder) error {
+	debt := debtKey(feeder.GetId(), s.id)
+	switch {
+	case owes(feeder):
+		return l.mark(debts, debt)
+	case s.id.Number == Standalone:
+		return l.remove(debts, debt)
+	default:
+		s.EndedAt = l.now
+		return errors.Join(l.remove(debts, debt), l.mark(endOrder, s.endOrderKey()), l.mark(streamExpiry, s.expiryKey()))
+	}
+}
+
+// Debtors returns the feeders that have requests to answer.
+func (v View) Debtors() []string {
+	var feeders []string
+	cursor := v.tx.Bucket(debts).Cursor()
+	for key, _ := cursor.First(); key != nil; {
+		feeder := string(key[1 : 1+int(key[0])])
+		feeders = append(feeders, feeder)
+		key, _ = cursor.Seek(append(feederKey(feeder), slotKey(ident.Slots)...)) // past its last slot
+	}
+	return feeders
+}
+
+func (c *change) abandon(command *sessionv1.AbandonCommand) error {
+	owed := c.keys(debts, feederKey(command.GetFeeder()), batchRecords)
+	c.result.More = len(owed) == batchRecords
+	for _, key := range owed {
+		s, err := c.stream(parseStream(key))
+		if err != nil {
+			return err
+		}
+		log, err := c.openLog(s.id.Session)
+		if err != nil {
+			return err
+		}
+		feeder := s.feeder(command.GetFeeder())
+		var answers []*sessionv1.Event
+		for _, id := range feeder.GetUnanswered() {
+			answer := jsonrpc.NewError(id, jsonrpc.OutcomeUnknown("its dispatcher was lost"))
+			answers = append(answers, &sessionv1.Event{Message: answer.Encode(), Answers: id})
+		}
+		if err := log.feed(s, feeder, answers, command.GetLimits()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// acknowledge passes over sessions that have ended since their events were sent.
+func (c *change) acknowledge(delivered map[string]uint64) error {
+	for _, handle := range slices.Sorted(maps.Keys(delivered)) {
+		id, position := StreamID{ident.Handle(handle), Standalone}, delivered[handle]
+		err := c.checkSession(id.Session)
+		if _, refused := fault.As(err); refused {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		s, err := c.stream(id)
+		if err == nil && s.GetDelivered() < position && position <= s.GetLast() {
+			s.Delivered = position
+			err = c.saveStream(s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

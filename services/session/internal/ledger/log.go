@@ -1,0 +1,126 @@
+package ledger
+
+import (
+	"errors"
+	"slices"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+)
+
+// An eventLog keeps one session's streams within their limits during a change.
+type eventLog struct {
+	*change
+	session ident.Handle
+	usage   *sessionv1.LogUsage
+}
+
+func (c *change) openLog(session ident.Handle) (eventLog, error) {
+	log := eventLog{c, session, new(sessionv1.LogUsage)}
+	_, err := c.get(logUsage, ownerKey(session), log.usage)
+	return log, err
+}
+
+func (l eventLog) saveUsage() error { return l.put(logUsage, ownerKey(l.session), l.usage) }
+
+func (l eventLog) orderKey(serial uint64) []byte {
+	return append(ownerKey(l.session), numberKey(serial)...)
+}
+
+func (s stream) expiryKey() []byte { return expiryKey(s.GetEndedAt(), s.id.key()) }
+
+func (s stream) endOrderKey() []byte {
+	return slices.Concat(ownerKey(s.id.Session), timeKey(s.GetEndedAt()), numberKey(s.id.Number))
+}
+
+// admit counts a new call's stream. At the limit it takes the place of the one
+// that ended first.
+func (l eventLog) admit(id StreamID, limits *sessionv1.LogLimits) error {
+	if id.Number == Standalone {
+		return nil
+	}
+	if l.usage.GetStreams() >= limits.GetStreams() {
+		ended := l.keys(endOrder, ownerKey(l.session), 1)
+		if len(ended) == 0 {
+			return fault.New(fault.Limit, "a session may have %d streams open at most", limits.GetStreams())
+		}
+		if err := l.dropStream(lastNumber(ended[0])); err != nil {
+			return err
+		}
+	}
+	l.usage.Streams++
+	return nil
+}
+
+func (l eventLog) add(s stream, event *sessionv1.Event) error {
+	s.Last++
+	l.usage.Serial++
+	l.usage.Events++
+	l.usage.Bytes += int64(len(event.GetMessage()))
+	record := &sessionv1.EventRecord{Serial: l.usage.GetSerial(), Message: event.GetMessage(), Answers: event.GetAnswers()}
+	return errors.Join(
+		l.put(events, s.id.eventKey(s.GetLast()), record),
+		l.tx.Bucket(eventOrder).Put(l.orderKey(record.GetSerial()), numberKey(s.id.Number)),
+	)
+}
+
+// trim drops the oldest events while the log is over a limit, but none whose
+// serial is above upTo.
+func (l eventLog) trim(upTo uint64, limits *sessionv1.LogLimits) error {
+	for l.usage.GetEvents() > limits.GetEvents() || l.usage.GetBytes() > limits.GetBytes() {
+		oldest, number := l.tx.Bucket(eventOrder).Cursor().Seek(ownerKey(l.session))
+		if lastNumber(oldest) > upTo {
+			break
+		}
+		s, err := l.stream(StreamID{l.session, lastNumber(number)})
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(l.dropOldest(s), l.saveStream(s)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l eventLog) dropOldest(s stream) error {
+	s.Trimmed++
+	record, err := l.event(s.id, s.GetTrimmed())
+	if err != nil {
+		return err
+	}
+	l.usage.Events--
+	l.usage.Bytes -= int64(len(record.GetMessage()))
+	return errors.Join(l.remove(events, s.id.eventKey(s.GetTrimmed())), l.remove(eventOrder, l.orderKey(record.GetSerial())))
+}
+
+// dropStream removes a stream that has ended.
+func (l eventLog) dropStream(number uint64) error {
+	s, err := l.stream(StreamID{l.session, number})
+	for err == nil && s.GetTrimmed() < s.GetLast() {
+		err = l.dropOldest(s)
+	}
+	if err != nil {
+		return err
+	}
+	l.usage.Streams--
+	return errors.Join(l.remove(streams, s.id.key()), l.remove(endOrder, s.endOrderKey()), l.remove(streamExpiry, s.expiryKey()))
+}
+
+// removeLog removes a session's streams, open ones too.
+func (c *change) removeLog(session ident.Handle) error {
+	for _, key := range c.keys(streams, ownerKey(session), unlimited) {
+		s, err := c.stream(parseStream(key))
+		if s.GetEndedAt() != nil {
+			err = errors.Join(err, c.remove(streamExpiry, s.expiryKey()))
+		}
+		for _, feeder := range s.GetFeeders() {
+			err = errors.Join(err, c.remove(debts, debtKey(feeder.GetId(), s.id)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return c.removeAll(ownerKey(session), streams, events, eventOrder, endOrder, logUsage)
+}

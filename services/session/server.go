@@ -1,0 +1,155 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
+)
+
+// server is the Service's gRPC face. session.proto documents its methods.
+type server struct {
+	sessionv1.UnimplementedSessionServiceServer
+	*Service
+}
+
+// admit refuses a call that comes too early or is meant for another shard.
+func (s server) admit(ctx context.Context) error {
+	if err := s.Ready(); err != nil {
+		return err
+	}
+	return shard.CheckAddressee(ctx, s.identity.Load().GetClusterId(), s.config.Name)
+}
+
+func (s server) write(ctx context.Context, command *sessionv1.Command) (ledger.Result, error) {
+	if err := s.admit(ctx); err != nil {
+		return ledger.Result{}, err
+	}
+	return s.commit(ctx, command)
+}
+
+func read[T any](ctx context.Context, s server, ask func(ledger.View) (T, error)) (answer T, err error) {
+	if err := s.admit(ctx); err != nil {
+		return answer, err
+	}
+	return query(s.Service, ask)
+}
+
+func (s server) session(ctx context.Context, handle ident.Handle) (*sessionv1.Session, error) {
+	return read(ctx, s, func(v ledger.View) (*sessionv1.Session, error) { return v.Session(handle) })
+}
+
+// stream runs a streaming RPC under a context that also ends with the shard.
+func (s server) stream(ctx context.Context, serve func(context.Context) error) error {
+	if err := s.admit(ctx); err != nil {
+		return err
+	}
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	defer context.AfterFunc(s.serving, func() { end(fault.New(fault.Unavailable, "the shard is shutting down")) })()
+	return serve(ctx)
+}
+
+type leaseStream struct {
+	lease.ServerStream
+	ctx context.Context
+}
+
+func (s leaseStream) Context() context.Context { return s.ctx }
+
+func (s server) Lease(stream lease.ServerStream) error {
+	return s.stream(stream.Context(), func(ctx context.Context) error { return s.grantor.Serve(leaseStream{stream, ctx}) })
+}
+
+func (s server) Follow(stream sessionv1.SessionService_FollowServer) error {
+	return s.stream(stream.Context(), func(ctx context.Context) error { return s.hub.Serve(ctx, stream) })
+}
+
+func (s server) CreateSession(ctx context.Context, request *sessionv1.CreateSessionRequest) (*sessionv1.CreateSessionResponse, error) {
+	command := &sessionv1.CreateCommand{Session: request.GetSession(), MaxRecordBytes: int64(s.config.MaxRecordBytes)}
+	_, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Create{Create: command}})
+	return &sessionv1.CreateSessionResponse{}, err
+}
+
+func (s server) GetSession(ctx context.Context, request *sessionv1.GetSessionRequest) (*sessionv1.GetSessionResponse, error) {
+	session, err := s.session(ctx, ident.ResolveHandle(request.GetSession()))
+	return &sessionv1.GetSessionResponse{Session: session, RefreshAfter: durationpb.New(s.config.refreshAfter())}, err
+}
+
+func (s server) TouchSession(ctx context.Context, request *sessionv1.TouchSessionRequest) (*sessionv1.TouchSessionResponse, error) {
+	session, err := s.session(ctx, ident.Handle(request.GetSession()))
+	if err == nil && time.Since(session.GetLastSeenAt().AsTime()) >= s.config.touchSkip() {
+		var result ledger.Result
+		result, err = s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Touch{Touch: request}})
+		session = result.Session
+	}
+	return &sessionv1.TouchSessionResponse{Session: session, RefreshAfter: durationpb.New(s.config.refreshAfter())}, err
+}
+
+func (s server) ListSessions(ctx context.Context, request *sessionv1.ListSessionsRequest) (*sessionv1.ListSessionsResponse, error) {
+	return read(ctx, s, func(v ledger.View) (*sessionv1.ListSessionsResponse, error) { return v.Sessions(request) })
+}
+
+func (s server) UpdateSession(ctx context.Context, request *sessionv1.UpdateSessionRequest) (*sessionv1.UpdateSessionResponse, error) {
+	command := &sessionv1.UpdateCommand{Request: request, MaxRecordBytes: int64(s.config.MaxRecordBytes)}
+	_, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Update{Update: command}})
+	return &sessionv1.UpdateSessionResponse{}, err
+}
+
+func (s server) SetHome(ctx context.Context, request *sessionv1.SetHomeRequest) (*sessionv1.SetHomeResponse, error) {
+	session, err := s.session(ctx, ident.Handle(request.GetSession()))
+	if err != nil {
+		return nil, err
+	}
+	command := &sessionv1.SetHomeCommand{Request: request}
+	if home := session.GetHome().GetDispatcher(); s.grantor.Holds(home) {
+		command.LiveHome = home
+	}
+	result, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_SetHome{SetHome: command}})
+	return &sessionv1.SetHomeResponse{Session: result.Session}, err
+}
+
+func (s server) DeleteSession(ctx context.Context, request *sessionv1.DeleteSessionRequest) (*sessionv1.DeleteSessionResponse, error) {
+	result, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Delete{Delete: request}})
+	return &sessionv1.DeleteSessionResponse{Existed: result.Existed}, err
+}
+
+func (s server) EvictSession(ctx context.Context, request *sessionv1.EvictSessionRequest) (*sessionv1.EvictSessionResponse, error) {
+	command := &sessionv1.EvictCommand{Request: request, Followed: s.hub.Followed(ident.Handle(request.GetSession()))}
+	result, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Evict{Evict: command}})
+	return &sessionv1.EvictSessionResponse{Gone: len(result.Gone) > 0, LastSeenAt: result.Session.GetLastSeenAt()}, err
+}
+
+func (s server) GetState(ctx context.Context, request *sessionv1.GetStateRequest) (*sessionv1.GetStateResponse, error) {
+	return read(ctx, s, func(v ledger.View) (*sessionv1.GetStateResponse, error) { return v.State(request.GetKey()) })
+}
+
+func (s server) PutState(ctx context.Context, request *sessionv1.PutStateRequest) (*sessionv1.PutStateResponse, error) {
+	command := &sessionv1.PutStateCommand{Request: request, MaxBytes: int64(s.config.MaxStateBytes)}
+	_, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_PutState{PutState: command}})
+	return &sessionv1.PutStateResponse{}, err
+}
+
+func (s server) Append(ctx context.Context, request *sessionv1.AppendRequest) (*sessionv1.AppendResponse, error) {
+	command := &sessionv1.AppendCommand{Request: request, Limits: s.config.logLimits()}
+	_, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Append{Append: command}})
+	return &sessionv1.AppendResponse{}, err
+}
+
+func (s server) ReadEvents(ctx context.Context, request *sessionv1.ReadEventsRequest) (*sessionv1.ReadEventsResponse, error) {
+	stream := ledger.StreamID{Session: ident.ResolveHandle(request.GetSession()), Number: request.GetStream()}
+	return read(ctx, s, func(v ledger.View) (*sessionv1.ReadEventsResponse, error) {
+		return v.Inspect(stream, request.GetAfter())
+	})
+}
+
+func (s server) GetSlots(ctx context.Context, _ *sessionv1.GetSlotsRequest) (*sessionv1.GetSlotsResponse, error) {
+	return read(ctx, s, ledger.View.Slots)
+}
