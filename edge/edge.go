@@ -1,0 +1,177 @@
+// Package edge is the role that faces clients: MCP over Streamable HTTP, and the
+// operator's REST API. It keeps nothing on disk, so any edge serves any client.
+package edge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/admin"
+	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
+	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/authority"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+const (
+	mcpPath = "/mcp"
+
+	unreadBodyTimeout = 10 * time.Second
+)
+
+// Config configures an Edge. A setting left zero takes its default.
+type Config struct {
+	Dialer      rpc.Dialer
+	AuthAddress string
+	// Shards take the place of the addresses in auth's map, for those they name.
+	Shards            []*clusterv1.Shard
+	DispatchAddresses []string
+
+	// PublicURL is the URL that clients use. Its host and origin are allowed.
+	PublicURL *url.URL
+	// AllowedHosts are further values of Host to accept on loopback connections,
+	// each a name, a name and port, or "*".
+	AllowedHosts []string
+	// AllowedOrigins are further web origins that may call, or "*".
+	AllowedOrigins []string
+	// NoAuth serves everyone, as one anonymous user.
+	NoAuth bool
+
+	// Heartbeat is how long a stream may be silent: 15 s, or for ever if negative.
+	Heartbeat time.Duration
+	// MaxBodyBytes limits a request's body: 16 MiB.
+	MaxBodyBytes int
+	// MaxJSONDepth limits how deep a request nests: 512.
+	MaxJSONDepth int
+
+	Log *slog.Logger
+}
+
+// An Edge answers HTTP requests while Run runs.
+type Edge struct {
+	authConn    *grpc.ClientConn
+	auth        *authority.Client
+	shards      *shard.Router
+	dispatchers *dispatchers.Pool
+
+	draining      context.Context
+	drain         context.CancelFunc
+	public, admin http.Handler
+}
+
+// New returns an Edge. The other roles need not be up yet.
+func New(config Config) (*Edge, error) {
+	if config.AuthAddress == "" || len(config.DispatchAddresses) == 0 {
+		return nil, errors.New("an edge needs the addresses of auth and a dispatcher: set --auth and --dispatch")
+	}
+	if config.MaxBodyBytes < 0 || config.MaxJSONDepth < 0 {
+		return nil, errors.New("the limits on a request's size (--max-body) and depth cannot be negative")
+	}
+	policy, err := origin.NewPolicy(config.PublicURL, config.AllowedHosts, config.AllowedOrigins)
+	if err != nil {
+		return nil, err
+	}
+	e, log, id := new(Edge), cmp.Or(config.Log, slog.Default()), ident.NewProcessID()
+	if e.authConn, err = config.Dialer.Dial(config.AuthAddress); err != nil {
+		return nil, fmt.Errorf("--auth: %w", err)
+	}
+	e.auth = authority.NewClient(e.authConn, id, log)
+	e.shards = shard.NewRouter(shard.Config{Dialer: config.Dialer, FetchMap: e.auth.ShardMap, Addresses: config.Shards, HolderID: id, Log: log})
+	e.dispatchers = dispatchers.NewPool(config.Dialer, config.DispatchAddresses, id, log)
+	e.draining, e.drain = context.WithCancel(context.Background())
+
+	mcp := streamable.New(streamable.Config{
+		Auth:         e.auth,
+		Shards:       e.shards,
+		Dispatchers:  e.dispatchers,
+		Events:       follow.NewHub(e.shards),
+		Draining:     e.draining,
+		Endpoint:     mcpPath,
+		NoAuth:       config.NoAuth,
+		Heartbeat:    cmp.Or(config.Heartbeat, 15*time.Second),
+		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 16<<20),
+		MaxJSONDepth: cmp.Or(config.MaxJSONDepth, 512),
+		Log:          log,
+	})
+	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve)), log)
+	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, log)
+	return e, nil
+}
+
+// route is not a ServeMux, whose redirects would lose the client's token.
+func (e *Edge) route(mcp refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.ContentLength != 0 {
+			// Even a body that no handler reads is waited for, by net/http.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
+		}
+		switch r.URL.Path {
+		case mcpPath, mcpPath + "/":
+			return mcp(w, r)
+		case "/readyz":
+			if err := e.Ready(); err != nil {
+				return refusal.NotReady.Errorf("not ready: %s", fault.Message(err))
+			}
+		case "/healthz":
+		default:
+			return refusal.UnknownPath.Errorf("nothing is served at this path: MCP is at %s", mcpPath)
+		}
+		reply.Whole(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+		return nil
+	}
+}
+
+// Handler serves /mcp, /healthz and /readyz. It sets its own deadlines, and its
+// server must have no WriteTimeout or ReadTimeout, which would cut streams.
+func (e *Edge) Handler() http.Handler { return e.public }
+
+// AdminHandler serves the REST API to the admin token.
+func (e *Edge) AdminHandler() http.Handler { return e.admin }
+
+// Run keeps in touch with the other roles until ctx ends. It should outlast the
+// requests, since those still waiting for a dispatcher then fail.
+func (e *Edge) Run(ctx context.Context) error {
+	var running sync.WaitGroup
+	running.Go(func() { e.auth.Run(ctx) })
+	running.Go(func() { e.shards.Run(ctx) })
+	running.Go(func() { e.dispatchers.Run(ctx) })
+	running.Wait()
+	e.Drain()
+	return e.authConn.Close()
+}
+
+// Ready says why the edge should get no traffic, or returns nil. A dead shard is
+// no such cause: it is dead for every edge, and the other shards still serve.
+func (e *Edge) Ready() error {
+	if e.draining.Err() != nil {
+		return errors.New("the edge is shutting down")
+	}
+	if err := e.auth.Ready(); err != nil {
+		return err
+	}
+	if _, err := e.shards.Shards(); err != nil {
+		return err
+	}
+	return e.dispatchers.Ready()
+}
+
+// Drain makes the edge unready and ends its streams, which clients resume
+// elsewhere. Calls that wait for a JSON reply go on.
+func (e *Edge) Drain() { e.drain() }

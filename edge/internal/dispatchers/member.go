@@ -1,0 +1,87 @@
+package dispatchers
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+)
+
+// describeEvery is long because a dispatcher announces each change.
+const describeEvery = time.Hour
+
+// A Dispatcher is one dispatcher process, as it described itself in one term of
+// its lease.
+type Dispatcher struct {
+	dispatchv1.DispatchServiceClient
+	ID string
+
+	placeByUser, draining bool
+	term                  *lease.Term
+}
+
+// OnLost calls lost, in its own goroutine, once the dispatcher is taken for dead.
+func (d *Dispatcher) OnLost(lost func()) (stop func() bool) {
+	return context.AfterFunc(d.term.Context(), lost)
+}
+
+// A member is one address of a Pool, and whichever process listens there.
+type member struct {
+	name        string
+	client      dispatchv1.DispatchServiceClient
+	holder      *lease.Holder
+	description *lease.Cache[*Dispatcher]
+	latest      atomic.Pointer[Dispatcher]
+}
+
+func newMember(conn grpc.ClientConnInterface, address, holderID string, log *slog.Logger) *member {
+	m := &member{
+		name:        "dispatcher " + address,
+		client:      dispatchv1.NewDispatchServiceClient(conn),
+		description: lease.NewCache[*Dispatcher](1, nil),
+	}
+	m.holder = lease.NewHolder(holderID, m.name, m.client.Lease, log, m.description)
+	return m
+}
+
+func (m *member) run(ctx context.Context) {
+	stop := m.description.Watch(lease.DescriptionKey, m.describe, func(d *Dispatcher, _ error) { m.latest.Store(d) })
+	defer stop()
+	m.holder.Run(ctx)
+}
+
+func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error) {
+	term, err := m.holder.Await(ctx)
+	if err != nil {
+		return lease.Loaded[*Dispatcher]{}, err
+	}
+	description, err := m.client.Describe(ctx, &dispatchv1.DescribeRequest{})
+	d := &Dispatcher{
+		DispatchServiceClient: m.client,
+		ID:                    description.GetId(),
+		placeByUser:           description.GetPlaceByUser(),
+		draining:              description.GetDraining(),
+		term:                  term,
+	}
+	return lease.Loaded[*Dispatcher]{Value: d, Term: term, MaxAge: describeEvery}, err
+}
+
+// available returns the member's dispatcher if it takes new work.
+func (m *member) available() (*Dispatcher, error) {
+	if d := m.latest.Load(); d != nil && d.term.Valid() {
+		if d.draining {
+			return nil, fault.New(fault.Unavailable, "%s is shutting down", m.name)
+		}
+		return d, nil
+	}
+	if _, err := m.holder.Current(); err != nil {
+		return nil, err
+	}
+	return nil, fault.New(fault.Unavailable, "%s has not described itself yet", m.name)
+}

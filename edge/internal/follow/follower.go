@@ -1,0 +1,88 @@
+// Package follow reads sessions' event logs for the edge's SSE streams. All the
+// followers on a shard share one RPC, and each keeps its place through outages.
+package follow
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+// A Follower reads one stream, from one goroutine.
+type Follower struct {
+	Session ident.Handle
+	Stream  uint64
+
+	hub      *Hub
+	openedAt *timestamppb.Timestamp
+	after    *uint64 // nil leaves the position to the shard
+
+	seat  *seat
+	asked bool // a Read is open on seat
+}
+
+// After returns a Follower of what comes after cursor.
+func (h *Hub) After(cursor Cursor) *Follower {
+	return &Follower{Session: cursor.Session, Stream: cursor.Stream, hub: h, openedAt: timestamppb.Now(), after: &cursor.Position}
+}
+
+// Unsent returns a Follower of what no client has had of a standalone stream.
+func (h *Hub) Unsent(session ident.Handle) *Follower {
+	return &Follower{Session: session, Stream: Standalone, hub: h, openedAt: timestamppb.Now()}
+}
+
+// Next returns the next batch, which may be empty: the first does not wait for
+// events. Calling it tells the shard that the client was sent the batch before.
+// It waits out outages while ctx lasts, and may be called again after ctx ends.
+func (f *Follower) Next(ctx context.Context) (*sessionv1.FollowResponse, error) {
+	batch, err := shard.Call(ctx, f.hub.shards, f.Session, f.read)
+	if err != nil {
+		return nil, err
+	}
+	if batch.GetSuperseded() {
+		f.after = nil
+	} else {
+		f.after = new(batch.GetAfter() + uint64(len(batch.GetEvents())))
+	}
+	return batch, nil
+}
+
+func (f *Follower) read(ctx context.Context, owner *shard.Shard) (*sessionv1.FollowResponse, error) {
+	if f.seat == nil || f.seat.link.shard != owner {
+		f.Close()
+		f.seat = f.hub.linkTo(owner).join()
+	}
+	if !f.asked {
+		f.seat.ask(&sessionv1.Read{Session: string(f.Session), Stream: f.Stream, After: f.after, OpenedAt: f.openedAt})
+		f.asked = true
+	}
+	select {
+	case batch := <-f.seat.inbox:
+		f.asked = false
+		if batch.GetRefusal() != clusterv1.Reason_REASON_UNSPECIFIED {
+			f.Close()
+			return nil, fault.New(batch.GetRefusal(), "%s", batch.GetRefusalMessage())
+		}
+		return batch, nil
+	case <-f.seat.link.ctx.Done():
+		cause := context.Cause(f.seat.link.ctx)
+		f.Close()
+		return nil, fault.New(fault.Unavailable, "shard %s is unreachable: %s", owner.Name, fault.Message(cause))
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// Close tells the shard that the follower has left.
+func (f *Follower) Close() {
+	if f.seat != nil {
+		f.seat.leave()
+	}
+	f.seat, f.asked = nil, false
+}

@@ -1,0 +1,111 @@
+// Package origin keeps web pages from reaching the edge uninvited. It checks the
+// Host and Origin headers, and answers CORS for the origins that are allowed.
+package origin
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/rs/cors"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+)
+
+const (
+	wildcard         = "*"
+	preflightSeconds = 3600
+)
+
+var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
+
+// A Policy says which hosts and origins are allowed. Loopback ones always are.
+type Policy struct {
+	hosts, origins map[string]bool
+}
+
+// NewPolicy returns a Policy that also allows publicURL, which may be nil.
+func NewPolicy(publicURL *url.URL, hosts, origins []string) (*Policy, error) {
+	p := &Policy{hosts: make(map[string]bool), origins: make(map[string]bool)}
+	if publicURL != nil {
+		p.hosts[strings.ToLower(publicURL.Hostname())] = true
+		p.origins[canonical(publicURL)] = true
+	}
+	for _, host := range hosts {
+		if host == "" || strings.Contains(host, "/") || host != wildcard && strings.Contains(host, wildcard) {
+			return nil, fmt.Errorf("--allow-host %q: give a name such as mcp.example.com, or *", host)
+		}
+		p.hosts[strings.ToLower(host)] = true
+	}
+	for _, origin := range origins {
+		if origin == wildcard {
+			p.origins[wildcard] = true
+			continue
+		}
+		parsed, err := url.Parse(origin)
+		if err != nil || parsed.Scheme == "" || parsed.Host == "" || len(parsed.Path) > 1 || strings.Contains(origin, wildcard) {
+			return nil, fmt.Errorf("--allow-origin %q: give a scheme and host such as https://app.example.com, or *", origin)
+		}
+		p.origins[canonical(parsed)] = true
+	}
+	return p, nil
+}
+
+// canonical spells a URL's origin as browsers do.
+func canonical(u *url.URL) string {
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
+}
+
+// Guard puts the policy in front of next, and adds the CORS headers. It leaves
+// the status of a preflight request to next.
+func (p *Policy) Guard(next refusal.HandlerFunc) refusal.HandlerFunc {
+	sharing := cors.New(cors.Options{
+		AllowOriginFunc:    p.allowsOrigin,
+		AllowedMethods:     []string{http.MethodGet, http.MethodPost, http.MethodDelete},
+		AllowedHeaders:     []string{wildcard},
+		ExposedHeaders:     []string{"Mcp-Session-Id", "WWW-Authenticate", "Retry-After"},
+		MaxAge:             preflightSeconds,
+		OptionsPassthrough: true,
+	}).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+
+	return func(w http.ResponseWriter, r *http.Request) error {
+		// A page that has rebound its own name to 127.0.0.1 still sends that name.
+		if arrivedOnLoopback(r) && !p.allowsHost(r.Host) {
+			return refusal.HostNotAllowed.Errorf("Host %.100q is not allowed: name it with --public-url or --allow-host", r.Host)
+		}
+		if origin := r.Header.Get("Origin"); origin != "" {
+			if !p.allowsOrigin(origin) {
+				return refusal.OriginNotAllowed.Errorf("Origin %.100q is not allowed: name it with --allow-origin", origin)
+			}
+			sharing.ServeHTTP(w, r)
+		}
+		return next(w, r)
+	}
+}
+
+func (p *Policy) allowsHost(host string) bool {
+	parsed := url.URL{Host: strings.ToLower(host)}
+	name := parsed.Hostname()
+	return isLoopback(name) || p.hosts[name] || p.hosts[parsed.Host] || p.hosts[wildcard]
+}
+
+func (p *Policy) allowsOrigin(origin string) bool {
+	parsed, err := url.Parse(origin)
+	return p.origins[wildcard] || err == nil && (isLoopback(parsed.Hostname()) || p.origins[canonical(parsed)])
+}
+
+func arrivedOnLoopback(r *http.Request) bool {
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ok && local.IP.IsLoopback()
+}
+
+func isLoopback(name string) bool {
+	if name == "localhost" {
+		return true
+	}
+	address, err := netip.ParseAddr(name)
+	return err == nil && address.IsLoopback()
+}

@@ -1,0 +1,113 @@
+package refusal
+
+import (
+	"log/slog"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+)
+
+const (
+	// Each reason has its own allowance, so a flood of one cannot hide another.
+	linesPerSecond = 1
+	lineBurst      = 20
+	summaryDelay   = 5 * time.Second
+
+	maxField = 200
+	maxBody  = 600
+)
+
+var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "Last-Event-ID", "MCP-Protocol-Version", "Origin", "User-Agent"}
+
+// tokens finds Holdfast's tokens where a client has put one by mistake.
+var tokens = regexp.MustCompile(`hfa?_\w+`)
+
+// A journal logs refusals at a bounded rate.
+type journal struct {
+	log *slog.Logger
+
+	mu         sync.Mutex
+	allowances map[Reason]*allowance
+}
+
+type allowance struct {
+	limiter    *rate.Limiter
+	suppressed int
+}
+
+func newJournal(log *slog.Logger) *journal {
+	return &journal{log: log, allowances: make(map[Reason]*allowance)}
+}
+
+func (j *journal) record(r *http.Request, refused *Error, body []byte) {
+	if !j.admit(refused.Reason) {
+		return
+	}
+	attrs := []slog.Attr{
+		slog.Int("status", refused.Reason.Status),
+		slog.String("layer", string(refused.Reason.Layer)),
+		slog.String("reason", refused.Reason.Code),
+		slog.String("body", excerpt(string(body), maxBody)),
+	}
+	add := func(key, value string) {
+		if value != "" {
+			attrs = append(attrs, slog.String(key, excerpt(value, maxField)))
+		}
+	}
+	add("detail", refused.Detail)
+	add("rpc_method", refused.Request.Method)
+	add("http_method", r.Method)
+	add("path", r.URL.Path)
+	add("remote", r.RemoteAddr)
+	add("host", r.Host)
+	if id := r.Header.Get("Mcp-Session-Id"); id != "" {
+		add("session", string(ident.SessionHandle(id)))
+	}
+	for _, name := range loggedHeaders {
+		add(strings.ReplaceAll(strings.ToLower(name), "-", "_"), r.Header.Get(name))
+	}
+	level := slog.LevelInfo
+	if refused.Reason.Status >= http.StatusInternalServerError {
+		level = slog.LevelWarn
+	}
+	j.log.LogAttrs(r.Context(), level, "request refused", attrs...)
+}
+
+func (j *journal) admit(reason Reason) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	a := j.allowances[reason]
+	if a == nil {
+		a = &allowance{limiter: rate.NewLimiter(linesPerSecond, lineBurst)}
+		j.allowances[reason] = a
+	}
+	if a.limiter.Allow() {
+		return true
+	}
+	if a.suppressed++; a.suppressed == 1 {
+		time.AfterFunc(summaryDelay, func() { j.summarize(reason, a) })
+	}
+	return false
+}
+
+func (j *journal) summarize(reason Reason, a *allowance) {
+	j.mu.Lock()
+	suppressed := a.suppressed
+	a.suppressed = 0
+	j.mu.Unlock()
+	j.log.Warn("more requests were refused than are logged",
+		"status", reason.Status, "layer", string(reason.Layer), "reason", reason.Code, "suppressed", suppressed)
+}
+
+func excerpt(text string, limit int) string {
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return tokens.ReplaceAllString(text, "[token]")
+}

@@ -1,0 +1,131 @@
+// Package refusal is the one place where the edge's errors become HTTP answers
+// and log lines.
+package refusal
+
+import (
+	"errors"
+	"log/slog"
+	"net/http"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+)
+
+// An Error is a request's 4xx or 5xx. It belongs to that one request.
+type Error struct {
+	Reason Reason
+	// Body is shown to the client.
+	Body *jsonrpc.Error
+	// Detail is only logged.
+	Detail string
+	// Request is the message that is refused, if it could be read.
+	Request jsonrpc.Message
+}
+
+func (e *Error) Error() string { return e.Body.Message }
+
+// Errorf returns a refusal whose message is fit to show to a client.
+func (r Reason) Errorf(format string, args ...any) *Error {
+	return &Error{Reason: r, Body: jsonrpc.Errorf(jsonrpc.CodeRefused, format, args...)}
+}
+
+// Wrap returns a refusal that shows err, keeping its JSON-RPC code if it has one.
+func (r Reason) Wrap(err error) *Error {
+	if body, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return &Error{Reason: r, Body: body}
+	}
+	return r.Errorf("%s", fault.Message(err))
+}
+
+// From returns err as a refusal, and hides it if it is not one.
+func From(err error) *Error {
+	if refused, ok := errors.AsType[*Error](err); ok {
+		return refused
+	}
+	return &Error{Reason: Internal, Body: jsonrpc.Errorf(jsonrpc.CodeInternal, "internal error: see the edge's log"), Detail: err.Error()}
+}
+
+// FromService translates the error of a call to another role. Only a deliberate
+// fault says anything about a token or session: all else is the given outage.
+func FromService(outage Reason, err error) error {
+	if err == nil {
+		return nil
+	}
+	if refused, ok := errors.AsType[*Error](err); ok {
+		return refused
+	}
+	if deliberate, ok := fault.As(err); ok {
+		switch deliberate.Reason {
+		case fault.TokenUnknown:
+			return TokenUnknown.Wrap(err)
+		case fault.TokenExpired:
+			return TokenExpired.Wrap(err)
+		case fault.TokenRevoked:
+			return TokenRevoked.Wrap(err)
+		case fault.SessionNotFound:
+			return NoSuchSession("")
+		case fault.NotResumable:
+			return NotResumable.Errorf("the stream cannot be resumed: %s", deliberate.Message)
+		case fault.Limit:
+			return Reason{OverLimit.Code, outage.Layer, OverLimit.Status}.Wrap(err)
+		case fault.Invalid:
+			return Reason{Rejected.Code, outage.Layer, Rejected.Status}.Wrap(err)
+		}
+	}
+	return outage.Errorf("the %s service is unavailable: %s", outage.Layer, fault.Message(err))
+}
+
+// NoSuchSession reads the same whatever the detail, so that nobody learns
+// whether another user's session exists.
+func NoSuchSession(detail string) *Error {
+	refused := SessionNotFound.Errorf("session not found: it has expired or ended; send initialize to start a new one")
+	refused.Detail = detail
+	return refused
+}
+
+// A HandlerFunc answers a request, or returns an error having written nothing.
+type HandlerFunc func(http.ResponseWriter, *http.Request) error
+
+// Handle returns a handler that answers and logs the errors of serve.
+func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
+	journal := newJournal(log)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		err := serve(w, r)
+		if err == nil {
+			return
+		}
+		refused := From(err)
+		if r.Context().Err() != nil && refused.Reason.Status == http.StatusServiceUnavailable {
+			// The client hung up, which is no outage. Returning would send a 200.
+			panic(http.ErrAbortHandler)
+		}
+		body := refused.encode()
+		journal.record(r, refused, body)
+		refused.setHeaders(w.Header())
+		reply.Whole(w, refused.Reason.Status, reply.JSON, body)
+	})
+}
+
+func (e *Error) encode() []byte {
+	var id jsonrpc.Value
+	// With an id, the Go SDK takes a 404 for the call's error and not the session's.
+	if e.Request.Kind == jsonrpc.Request && e.Reason.Status != http.StatusNotFound {
+		id = e.Request.ID()
+	}
+	return jsonrpc.NewError(id, e.Body).Encode()
+}
+
+func (e *Error) setHeaders(header http.Header) {
+	header.Set("X-Content-Type-Options", "nosniff")
+	switch e.Reason.Status {
+	case http.StatusUnauthorized:
+		challenge := `Bearer realm="holdfast"`
+		if e.Reason != TokenMissing {
+			challenge += `, error="invalid_token"`
+		}
+		header.Set("WWW-Authenticate", challenge)
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+}

@@ -1,0 +1,66 @@
+package streamable
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+// watchAfter spares quick calls the cost of watching their token and session.
+// The dispatcher watches both from the start.
+const watchAfter = 20 * time.Millisecond
+
+var errDispatcherLost = errors.New("its dispatcher was lost")
+
+// A flight is a request that has been sent to a dispatcher.
+type flight struct {
+	*tether
+	responses dispatchv1.DispatchService_CallClient
+	// first is the dispatcher's first word. If there was none, lost says why, and
+	// the request may or may not have been run.
+	first *dispatchv1.CallResponse
+	lost  error
+}
+
+// launch sends a request and waits for the first word on it. An error proves
+// that the request was not run. Otherwise the caller must release the flight.
+func (x *exchange) launch(d *dispatchers.Dispatcher, request *dispatchv1.CallRequest) (*flight, error) {
+	t := newTether(rpc.WithCaller(x.r.Context(), x.caller))
+	stopLost := d.OnLost(func() { t.cut(errDispatcherLost) })
+	timer := time.AfterFunc(watchAfter, func() { x.watchCall(t) })
+	t.keep(func() {
+		stopLost()
+		timer.Stop()
+	})
+
+	responses, err := d.Call(t.ctx, request)
+	if err != nil {
+		defer t.release()
+		if cause := context.Cause(t.ctx); fault.IsGone(cause) {
+			return nil, cause
+		}
+		return nil, fault.New(fault.Unavailable, "the call could not be sent: %s", fault.Message(err))
+	}
+	f := &flight{tether: t, responses: responses}
+	f.first, err = responses.Recv()
+	if _, refused := fault.As(err); refused {
+		t.release()
+		return nil, err
+	}
+	if err != nil {
+		f.lost = f.whyLost()
+	}
+	return f, nil
+}
+
+func (f *flight) whyLost() error {
+	if cause := context.Cause(f.ctx); cause != nil {
+		return cause
+	}
+	return errDispatcherLost
+}

@@ -1,0 +1,136 @@
+package streamable
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+// holdAfter is how long a resumed stream waits for its shard's verdict before it
+// is answered 200 without one. Clients give a stream up for good after a 503.
+const holdAfter = 2 * time.Second
+
+func (x *exchange) get() error {
+	if err := x.admit(); err != nil {
+		return err
+	}
+	if err := x.requireSessionID(); err != nil {
+		return err
+	}
+	if !parseAccept(x.r.Header).events.allowed() {
+		return refusal.NotAcceptable.Errorf("Accept must allow %s", reply.EventStream)
+	}
+	if lastEventID := x.r.Header.Get("Last-Event-ID"); lastEventID != "" {
+		return x.resume(lastEventID)
+	}
+	ctx, cancel := x.patience()
+	defer cancel()
+	if err := x.enterSession(ctx); err != nil {
+		return err
+	}
+	follower := x.Events.Unsent(x.handle)
+	defer follower.Close()
+	stream, t := x.openStream()
+	defer stream.Close()
+	defer t.release()
+	x.listen(t, stream, follower, nil)
+	return nil
+}
+
+// resume serves the rest of a stream.
+func (x *exchange) resume(lastEventID string) error {
+	cursor, err := follow.ParseEventID(x.handle, lastEventID)
+	if err != nil {
+		return x.refuseEventID(err)
+	}
+	follower := x.Events.After(cursor)
+	defer follower.Close()
+	first, err := x.readFirst(follower)
+	if err != nil && !isOutage(err) {
+		return err
+	}
+	stream, t := x.openStream()
+	defer stream.Close()
+	defer t.release()
+	if err != nil && !x.awaitSession(t.ctx) {
+		// Clients forget their event id with each connection, and would skip a gap.
+		if errors.Is(context.Cause(t.ctx), errDraining) {
+			x.prime(stream, cursor)
+		}
+		return nil
+	}
+	x.prime(stream, cursor)
+	x.listen(t, stream, follower, first)
+	return nil
+}
+
+// refuseEventID lets a dead session's 404 come first, which a client can act on.
+func (x *exchange) refuseEventID(cause error) error {
+	ctx, cancel := x.patience()
+	defer cancel()
+	if err := x.findSession(ctx); err != nil {
+		return err
+	}
+	return refusal.NotResumable.Errorf("the stream cannot be resumed from this Last-Event-ID: %v", cause)
+}
+
+// readFirst checks a resumed stream while its status can still say what is wrong.
+func (x *exchange) readFirst(follower *follow.Follower) (*sessionv1.FollowResponse, error) {
+	ctx, cancel := context.WithTimeout(x.r.Context(), holdAfter)
+	defer cancel()
+	if err := x.enterSession(ctx); err != nil {
+		return nil, err
+	}
+	batch, err := follower.Next(ctx)
+	if err != nil {
+		return nil, refusal.FromService(refusal.SessionUnavailable, err)
+	}
+	if batch.GetEnded() && len(eventsOf(follower, batch)) == 0 {
+		return nil, refusal.NotResumable.Errorf("the stream cannot be resumed: it has ended, and nothing follows this Last-Event-ID")
+	}
+	return batch, nil
+}
+
+// awaitSession waits out an outage, and reports whether the caller may go on.
+func (x *exchange) awaitSession(ctx context.Context) bool {
+	for backoff := (rpc.Backoff{}); ; {
+		if err := x.enterSession(ctx); !isOutage(err) || !backoff.Wait(ctx) {
+			return err == nil
+		}
+	}
+}
+
+func isOutage(err error) bool {
+	return err != nil && refusal.From(err).Reason.Status == http.StatusServiceUnavailable
+}
+
+func (x *exchange) openStream() (*reply.Stream, *tether) {
+	stream, t := reply.Open(x.w, x.Heartbeat), newTether(x.r.Context())
+	x.watchStream(t)
+	x.watchSwitch(t)
+	return stream, t
+}
+
+// listen delivers a GET's events. However it ends, the client learns the cause
+// from the status of its next request.
+func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Follower, first *sessionv1.FollowResponse) {
+	if follower.Stream == follow.Standalone {
+		attachment := &attachment{x: x, ctx: rpc.WithCaller(t.ctx, x.caller)}
+		t.keep(attachment.stop)
+		x.watchSession(t, attachment.renew)
+		attachment.renew()
+	} else {
+		x.watchSession(t, func() {})
+	}
+	if err := x.relay(t.ctx, stream, follower, first); err != nil {
+		x.Log.Debug("stream closed", "session", x.handle, "cause", fault.Message(err))
+	}
+}

@@ -1,0 +1,120 @@
+// Package streamable is MCP's Streamable HTTP transport, for the revisions that
+// begin with initialize. It holds no state that another edge would miss.
+package streamable
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/authority"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+const (
+	sessionHeader = "Mcp-Session-Id"
+	versionHeader = "Mcp-Protocol-Version"
+
+	allMethods = "GET, POST, DELETE, OPTIONS"
+
+	// Forgetting a pair only costs indexing it again.
+	rememberedPairs = 65536
+)
+
+// Config configures a Handler. It has no defaults.
+type Config struct {
+	Auth        *authority.Client
+	Shards      *shard.Router
+	Dispatchers *dispatchers.Pool
+	Events      *follow.Hub
+	// Draining ends when the streams should.
+	Draining context.Context
+
+	// Endpoint is the path that is served.
+	Endpoint     string
+	NoAuth       bool
+	Heartbeat    time.Duration
+	MaxBodyBytes int
+	MaxJSONDepth int
+	Log          *slog.Logger
+}
+
+// A Handler serves one MCP endpoint.
+type Handler struct {
+	Config
+	indexed *lru.Cache[indexedPair, struct{}]
+}
+
+// New returns a Handler.
+func New(config Config) *Handler {
+	indexed, _ := lru.New[indexedPair, struct{}](rememberedPairs) // fails only for a size < 1
+	return &Handler{Config: config, indexed: indexed}
+}
+
+// An exchange is one HTTP request, and what has been learned about it so far.
+type exchange struct {
+	*Handler
+	w http.ResponseWriter
+	r *http.Request
+	// deadline is when the request stops waiting for unreachable services.
+	deadline time.Time
+
+	bearer string // empty when authentication is off
+	caller *clusterv1.Caller
+	mode   authv1.Mode
+
+	sessionID string
+	handle    ident.Handle       // set with sessionID
+	session   *sessionv1.Session // set once it is known to be the caller's
+
+	body    []byte
+	message jsonrpc.Message
+}
+
+// Serve is a [refusal.HandlerFunc].
+func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
+	x := &exchange{Handler: h, w: w, r: r, deadline: time.Now().Add(rpc.Patience)}
+	if x.sessionID = r.Header.Get(sessionHeader); x.sessionID != "" {
+		x.handle = ident.SessionHandle(x.sessionID)
+	}
+	switch r.Method {
+	case http.MethodPost:
+		return x.describe(x.post())
+	case http.MethodGet:
+		return x.get()
+	case http.MethodDelete:
+		return x.delete()
+	case http.MethodOptions:
+		w.Header().Set("Allow", allMethods)
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	default:
+		w.Header().Set("Allow", allMethods)
+		return refusal.MethodNotAllowed.Errorf("%.20s is not allowed: use POST, GET or DELETE", r.Method)
+	}
+}
+
+// patience returns the context in which to call services for the request.
+func (x *exchange) patience() (context.Context, context.CancelFunc) {
+	return context.WithDeadline(x.r.Context(), x.deadline)
+}
+
+// excuse gives back the time since start, which was not spent on an outage.
+func (x *exchange) excuse(start time.Time) { x.deadline = x.deadline.Add(time.Since(start)) }
+
+func (x *exchange) headerVersion() protocol.Version {
+	return protocol.Version(x.r.Header.Get(versionHeader))
+}

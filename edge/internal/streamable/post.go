@@ -1,0 +1,117 @@
+package streamable
+
+import (
+	"bytes"
+	"errors"
+	"mime"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+)
+
+const (
+	bodyTimeout = time.Minute
+	// smallBody is as much memory as a Content-Length is trusted with.
+	smallBody = 64 << 10
+	// glanceTimeout bounds the wait for the body of a request already refused.
+	glanceTimeout = time.Second
+)
+
+func (x *exchange) post() error {
+	if err := x.admit(); err != nil {
+		return err
+	}
+	if err := x.readMessage(); err != nil {
+		return err
+	}
+	if err := x.requireLegacy(); err != nil {
+		return err
+	}
+	isRequest, accept := x.message.Kind == jsonrpc.Request, parseAccept(x.r.Header)
+	if isRequest && !accept.json.allowed() && !accept.events.allowed() {
+		return refusal.NotAcceptable.Errorf("Accept must allow %s or %s", reply.JSON, reply.EventStream)
+	}
+	if isRequest && x.message.Method == protocol.MethodInitialize {
+		return x.initialize(accept)
+	}
+
+	ctx, cancel := x.patience()
+	defer cancel()
+	if x.sessionID != "" {
+		if err := x.enterSession(ctx); err != nil {
+			return err
+		}
+	} else if x.mode == authv1.Mode_MODE_ON {
+		return refusal.SessionRequired.Errorf("the %s header is missing: send initialize first, and then the id that it returns", sessionHeader)
+	}
+	if isRequest {
+		return x.call(ctx, accept)
+	}
+	return x.deliver(ctx)
+}
+
+func (x *exchange) readMessage() (err error) {
+	defer x.excuse(time.Now())
+	// An error about the parameters still gives the type.
+	if mediaType, _, _ := mime.ParseMediaType(x.r.Header.Get("Content-Type")); mediaType != reply.JSON {
+		return refusal.WrongContentType.Errorf("Content-Type must be %s", reply.JSON)
+	}
+	if err := x.readBody(x.MaxBodyBytes, bodyTimeout); err != nil {
+		return err
+	}
+	if err := jsonrpc.CheckDepth(x.body, x.MaxJSONDepth); err != nil {
+		return refusal.NestedTooDeep.Wrap(err)
+	}
+	if x.message, err = jsonrpc.Parse(x.body); err != nil {
+		return refusal.InvalidMessage.Wrap(err)
+	}
+	return nil
+}
+
+func (x *exchange) readBody(limit int, timeout time.Duration) error {
+	x.body = []byte{}
+	tooLarge := func() error {
+		return refusal.BodyTooLarge.Errorf("the body is larger than the limit of %d bytes (--max-body)", limit)
+	}
+	// Setting a deadline fails only on a connection whose reads fail too.
+	connection := http.NewResponseController(x.w)
+	_ = connection.SetReadDeadline(time.Now().Add(timeout))
+	if x.r.ContentLength > int64(limit) {
+		x.w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
+		return tooLarge()
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, min(x.r.ContentLength, smallBody)+bytes.MinRead))
+	_, err := buffer.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, int64(limit)))
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return tooLarge()
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return refusal.BodyTooSlow.Errorf("the body did not arrive within %v", timeout)
+	}
+	if err != nil {
+		return refusal.BodyUnreadable.Errorf("reading the body: %v", err)
+	}
+	_ = connection.SetReadDeadline(time.Time{})
+	x.body = buffer.Bytes()
+	return nil
+}
+
+// describe adds to a refusal the message that it refuses. Of a request that was
+// refused unread, such as a stranger's, only a small body is looked at.
+func (x *exchange) describe(err error) error {
+	if err == nil {
+		return nil
+	}
+	if x.body == nil && x.readBody(smallBody, glanceTimeout) == nil {
+		x.message, _ = jsonrpc.Parse(x.body) // the first cause stands
+	}
+	refused := refusal.From(err)
+	refused.Request = x.message
+	return refused
+}
