@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"maps"
 	"math"
@@ -115,7 +116,7 @@ func (c *change) append(command *sessionv1.AppendCommand) error {
 
 func checkAppend(request *sessionv1.AppendRequest) error {
 	for _, id := range request.GetRequests() {
-		if !jsonrpc.Value(id).IsValid() {
+		if !json.Valid(id) {
 			return fault.New(fault.Invalid, "a request's id must be JSON")
 		}
 	}
