@@ -1,0 +1,112 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+)
+
+// deliverTimeout keeps a server that has stopped reading from looking to the
+// edge like a dispatcher that is down.
+const deliverTimeout = 3 * time.Second
+
+// api is DispatchService, kept out of the Service's exported methods.
+type api struct {
+	dispatchv1.UnimplementedDispatchServiceServer
+	*Service
+}
+
+// Lease ends with the dispatcher, so that the edges look for another at once.
+func (a api) Lease(stream lease.ServerStream) error {
+	if a.alive.Err() != nil {
+		return errLeaving
+	}
+	ctx, cancel := context.WithCancelCause(stream.Context())
+	defer cancel(nil)
+	defer context.AfterFunc(a.alive, func() { cancel(errLeaving) })()
+	return a.grantor.Serve(leaseStream{stream, ctx})
+}
+
+type leaseStream struct {
+	lease.ServerStream
+	ctx context.Context
+}
+
+func (s leaseStream) Context() context.Context { return s.ctx }
+
+func (a api) Describe(context.Context, *dispatchv1.DescribeRequest) (*dispatchv1.DescribeResponse, error) {
+	return &dispatchv1.DescribeResponse{
+		Id:          a.id,
+		PlaceByUser: a.config.Server.Isolation == IsolationUser,
+		Draining:    a.working.Err() != nil,
+	}, nil
+}
+
+func (a api) Deliver(ctx context.Context, request *dispatchv1.DeliverRequest) (*dispatchv1.DeliverResponse, error) {
+	message, err := jsonrpc.Parse(request.GetMessage())
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "%v", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, deliverTimeout)
+	defer cancel()
+	caller := rpc.CallerFrom(ctx)
+	switch message.Kind {
+	case jsonrpc.Response:
+		a.pool.Answer(ctx, upstream.Outgoing{Message: message, Caller: caller, Session: ident.Handle(request.GetSession())})
+		return &dispatchv1.DeliverResponse{}, nil
+	case jsonrpc.Notification:
+		guest, err := a.guest(ctx, request.GetSession(), "")
+		if err != nil {
+			return nil, err
+		}
+		defer guest.Depart()
+		return &dispatchv1.DeliverResponse{}, a.methods.Notify(ctx, guest, caller, message)
+	default:
+		return nil, fault.New(fault.Invalid, "Deliver takes a notification or a response")
+	}
+}
+
+func (a api) Attach(ctx context.Context, request *dispatchv1.AttachRequest) (*dispatchv1.AttachResponse, error) {
+	guest, err := a.session(ctx, request.GetSession())
+	if err != nil {
+		return nil, err
+	}
+	guest.Client.Attach()
+	// After a takeover or a crash, no call may come to start the server again.
+	if len(guest.Client.Subscriptions()) > 0 {
+		guest.Link.Start(guest.Client)
+	}
+	return &dispatchv1.AttachResponse{}, nil
+}
+
+// guest returns the sender of a message, who must depart. Its error is a fault.
+func (s *Service) guest(ctx context.Context, session string, version protocol.Version) (home.Guest, error) {
+	if session != "" {
+		return s.session(ctx, session)
+	}
+	hello := s.own
+	if version.IsLegacy() {
+		hello.Version = version
+	}
+	return s.home.Visit(rpc.CallerFrom(ctx).GetUser(), hello), nil
+}
+
+func (s *Service) session(ctx context.Context, session string) (home.Guest, error) {
+	handle, ok := ident.ParseHandle(session)
+	if !ok {
+		return home.Guest{}, fault.New(fault.Invalid, "the session is not named by its handle")
+	}
+	if s.working.Err() != nil {
+		return home.Guest{}, errLeaving
+	}
+	return s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
+}

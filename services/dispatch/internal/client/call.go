@@ -1,0 +1,119 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+)
+
+// A cancellation is the client's own reason for ending a call.
+type cancellation string
+
+func (c cancellation) Error() string { return cmp.Or(string(c), "cancelled by the client") }
+
+// A Call is one request of a client, from its arrival until its answer is out.
+type Call struct {
+	Client  *Client
+	Caller  *clusterv1.Caller
+	Request jsonrpc.Message
+	// Streams says that the client takes other messages before the response.
+	Streams bool
+	// Out has the messages for the client. The last is the response.
+	Out *feed.Queue
+	// Handshake is set by a successful initialize, before it finishes.
+	Handshake *sessionv1.Handshake
+
+	ctx   context.Context
+	abort context.CancelCauseFunc
+	began time.Time
+	// heardAfter is how long after it began the server last spoke of the call.
+	heardAfter atomic.Int64
+}
+
+// Begin admits a call that lasts no longer than ctx. It must be finished, and
+// then released. The error is a fault or a [*jsonrpc.Error].
+func (c *Client) Begin(ctx context.Context, caller *clusterv1.Caller, request jsonrpc.Message, streams bool) (*Call, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, fault.New(fault.NotHome, "the session has left this dispatcher")
+	}
+	if len(c.calls) >= c.Limits.Calls {
+		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "the session already has %d calls running, which is the limit", len(c.calls))
+	}
+	call := &Call{Client: c, Caller: caller, Request: request, Streams: streams, Out: feed.NewQueue(c.Limits.QueueBytes), began: time.Now()}
+	call.ctx, call.abort = context.WithCancelCause(ctx)
+	c.calls = append(c.calls, call)
+	return call, nil
+}
+
+// Context ends when the call is aborted or finished.
+func (c *Call) Context() context.Context { return c.ctx }
+
+// Abort stops the work on the call. The client is answered with cause.
+func (c *Call) Abort(cause error) { c.abort(cause) }
+
+// Progress passes a progress notification on, if the call has a stream for it.
+func (c *Call) Progress(message jsonrpc.Message, pressure feed.Pressure) {
+	c.hear()
+	if c.Streams {
+		_ = c.push(message, pressure) // either way the call is over
+	}
+}
+
+func (c *Call) push(message jsonrpc.Message, pressure feed.Pressure) error {
+	err := c.Out.Push(message.Encode(), pressure)
+	if errors.Is(err, feed.ErrFull) {
+		c.Abort(jsonrpc.OutcomeUnknown(err.Error()))
+	}
+	return err
+}
+
+func (c *Call) hear() { c.heardAfter.Store(int64(time.Since(c.began))) }
+
+// Silence returns how long the server has said nothing about the call.
+func (c *Call) Silence() time.Duration {
+	return time.Since(c.began) - time.Duration(c.heardAfter.Load())
+}
+
+// Finish queues the call's last event under the client's own id: the response,
+// or err, or no message if the client cancelled.
+func (c *Call) Finish(response jsonrpc.Message, err error) {
+	id := c.Request.ID()
+	if err != nil && c.ctx.Err() != nil {
+		err = context.Cause(c.ctx)
+	}
+	last := &sessionv1.Event{Answers: id}
+	if err == nil {
+		last.Message = response.WithID(id).Encode()
+	} else if _, cancelled := errors.AsType[cancellation](err); !cancelled {
+		last.Message = Failure(id, err)
+	}
+	c.Out.End(last)
+	c.abort(nil)
+}
+
+// Release stops counting the call against its client's limit.
+func (c *Call) Release() {
+	c.Client.mu.Lock()
+	defer c.Client.mu.Unlock()
+	c.Client.calls = slices.DeleteFunc(c.Client.calls, func(other *Call) bool { return other == c })
+}
+
+// Failure returns the response that reports err for the request with an id.
+func Failure(id jsonrpc.Value, err error) []byte {
+	failure, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok {
+		failure = jsonrpc.Errorf(jsonrpc.CodeInternal, "%s", fault.Message(err))
+	}
+	return jsonrpc.NewError(id, failure).Encode()
+}

@@ -1,0 +1,148 @@
+// Package client is an MCP client as dispatch sees it: its running calls, what
+// it has asked to be told, and the streams that reach it.
+package client
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+)
+
+// attachLasts outlasts two of the edge's repeats of Attach.
+const attachLasts = 5 * time.Minute
+
+var errNoStream = errors.New("the client has no stream to receive it on")
+
+// Limits bound what one client may cost.
+type Limits struct {
+	// Calls is how many calls may run at once.
+	Calls int
+	// QueueBytes is how much may wait for each of its streams.
+	QueueBytes int
+}
+
+// A Client is a session, or the sender of one request that has none. Its
+// exported fields never change.
+type Client struct {
+	User  *clusterv1.User
+	Hello handshake.Hello
+	// Session and Standalone are zero without a session.
+	Session    ident.Handle
+	Standalone *feed.Standalone
+	Limits     Limits
+
+	mu            sync.Mutex
+	calls         []*Call
+	level         Level
+	subscriptions map[string]struct{}
+	attachedAt    time.Time
+	closed        bool
+}
+
+// Send delivers a notification or request on the stream of a call, if during is
+// one that can take it, and otherwise on the standalone stream.
+func (c *Client) Send(during *Call, message jsonrpc.Message, pressure feed.Pressure) error {
+	if during != nil {
+		during.hear()
+	}
+	if !c.wants(message) {
+		return nil
+	}
+	if during != nil && during.Streams {
+		if err := during.push(message, pressure); !errors.Is(err, feed.ErrEnded) {
+			return err
+		}
+	}
+	if c.Standalone == nil {
+		return errNoStream
+	}
+	return c.Standalone.Push(message.Encode(), pressure)
+}
+
+// Cancel ends the call that the client knows by id. If two have that id neither
+// is ended, since the wrong one would never be answered.
+func (c *Client) Cancel(id jsonrpc.Value, reason string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var matches []*Call
+	for _, call := range c.calls {
+		if bytes.Equal(call.Request.ID(), id) {
+			matches = append(matches, call)
+		}
+	}
+	if len(matches) == 1 {
+		matches[0].Abort(cancellation(reason))
+	}
+}
+
+// Close fails the running calls with cause, and refuses further ones.
+func (c *Client) Close(cause error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	for _, call := range c.calls {
+		call.Abort(cause)
+	}
+	if c.Standalone != nil {
+		c.Standalone.Close()
+	}
+}
+
+// Busy reports whether a call is running.
+func (c *Client) Busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.calls) > 0
+}
+
+// Attach notes that the client has its standalone stream open.
+func (c *Client) Attach() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attachedAt = time.Now()
+}
+
+// Attached reports whether the standalone stream was open of late.
+func (c *Client) Attached() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return time.Since(c.attachedAt) < attachLasts
+}
+
+// SetSubscribed records whether the client wants a resource's updates.
+func (c *Client) SetSubscribed(uri string, subscribed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !subscribed {
+		delete(c.subscriptions, uri)
+		return
+	}
+	if c.subscriptions == nil {
+		c.subscriptions = make(map[string]struct{})
+	}
+	c.subscriptions[uri] = struct{}{}
+}
+
+// Subscribed reports whether the client wants a resource's updates.
+func (c *Client) Subscribed(uri string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, ok := c.subscriptions[uri]
+	return ok
+}
+
+// Subscriptions returns the URIs whose updates the client wants.
+func (c *Client) Subscriptions() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.subscriptions))
+}

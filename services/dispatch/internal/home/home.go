@@ -1,0 +1,241 @@
+// Package home keeps the sessions that this dispatcher serves. It claims a
+// session when it is first needed, and lets go when it ends, moves or lies idle.
+package home
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+)
+
+const (
+	// shardTimeout is above the lease that a shard may have to wait out, and
+	// below the edge's patience, so that the edge can still try again.
+	shardTimeout = 3 * time.Second
+	// forgetAfter is how long a session that holds nothing stays in memory.
+	forgetAfter = time.Minute
+)
+
+// Config configures a Home.
+type Config struct {
+	// Dispatcher is this process's id.
+	Dispatcher string
+	Router     *shard.Router
+	Feeder     *feed.Feeder
+	Pool       *pool.Pool
+	Limits     client.Limits
+	Log        *slog.Logger
+}
+
+// Home has the sessions that are in memory.
+type Home struct {
+	config  Config
+	loading singleflight.Group
+
+	mu       sync.Mutex
+	sessions map[ident.Handle]*session
+}
+
+// A Guest is a client together with its way to the server.
+type Guest struct {
+	Client *client.Client
+	Link   *pool.Link
+}
+
+type session struct {
+	Guest
+	stopWatch func()
+	lastUsed  time.Time
+}
+
+// New returns a Home with no sessions.
+func New(config Config) *Home {
+	return &Home{config: config, sessions: make(map[ident.Handle]*session)}
+}
+
+// Visit returns the guest for one message that has no session. It must be seen
+// out with Depart.
+func (h *Home) Visit(user *clusterv1.User, hello handshake.Hello) Guest {
+	c := &client.Client{User: user, Hello: hello, Limits: h.config.Limits}
+	return Guest{Client: c, Link: h.config.Pool.Join(c)}
+}
+
+// Depart ends a Visit. A session stays.
+func (g Guest) Depart() {
+	if g.Client.Session == "" {
+		g.Link.Leave(g.Client)
+	}
+}
+
+// Session returns one of user's sessions, and takes it over if its home is gone.
+// Its error is always a fault.
+func (h *Home) Session(handle ident.Handle, user *clusterv1.User) (Guest, error) {
+	guest, ok := h.lookUp(handle)
+	if !ok {
+		if _, err, _ := h.loading.Do(string(handle), func() (any, error) { return nil, h.load(handle) }); err != nil {
+			return Guest{}, asFault(err)
+		}
+		if guest, ok = h.lookUp(handle); !ok {
+			return Guest{}, fault.New(fault.NotHome, "the session has left this dispatcher")
+		}
+	}
+	if !ident.SameUser(guest.Client.User, user) {
+		return Guest{}, fault.New(fault.SessionNotFound, "the session is not known")
+	}
+	return guest, nil
+}
+
+func (h *Home) lookUp(handle ident.Handle) (Guest, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.sessions[handle]
+	if s == nil {
+		return Guest{}, false
+	}
+	s.lastUsed = time.Now()
+	return s.Guest, true
+}
+
+func (h *Home) load(handle ident.Handle) error {
+	if _, loaded := h.lookUp(handle); loaded {
+		return nil
+	}
+	record, err := h.claim(handle)
+	if err != nil {
+		return err
+	}
+	c := &client.Client{
+		User:       record.GetUser(),
+		Hello:      handshake.FromRecord(record.GetHandshake()),
+		Session:    handle,
+		Standalone: h.config.Feeder.Standalone(handle, h.config.Limits.QueueBytes, h.config.Log),
+		Limits:     h.config.Limits,
+	}
+	c.SetLevel(client.ParseLevel(record.GetLogLevel()))
+	for _, uri := range record.GetSubscriptions() {
+		c.SetSubscribed(uri, true)
+	}
+
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := &session{Guest: Guest{Client: c, Link: h.config.Pool.Join(c)}, lastUsed: time.Now()}
+	h.sessions[handle] = s
+	s.stopWatch = h.config.Router.WatchSession(handle, c.Busy, func(now *sessionv1.Session, err error) {
+		if err != nil {
+			h.letGo(s, "the session has ended")
+		} else if home := now.GetHome(); home.GetEpoch() > record.GetHome().GetEpoch() && home.GetDispatcher() != h.config.Dispatcher {
+			h.letGo(s, "the session has moved to another dispatcher")
+		}
+	})
+	return nil
+}
+
+// claim returns a session's record once it names this dispatcher as its home.
+func (h *Home) claim(handle ident.Handle) (*sessionv1.Session, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), shardTimeout)
+	defer cancel()
+	router := h.config.Router
+	// A cached record may lack what Update has written.
+	router.ForgetSession(handle)
+	record, err := router.Session(ctx, handle, shard.Always)
+	if err != nil || record.GetHome().GetDispatcher() == h.config.Dispatcher {
+		return record, err
+	}
+	request := &sessionv1.SetHomeRequest{Session: string(handle), Dispatcher: h.config.Dispatcher, Epoch: record.GetHome().GetEpoch()}
+	response, err := shard.Call(ctx, router, handle, func(ctx context.Context, owner *shard.Shard) (*sessionv1.SetHomeResponse, error) {
+		return owner.SetHome(ctx, request)
+	})
+	if err == nil {
+		h.config.Log.Debug("took over a session", "session", handle)
+	}
+	return response.GetSession(), err
+}
+
+// Update writes a change to a session's record. Its error is always a fault.
+func (h *Home) Update(ctx context.Context, handle ident.Handle, change *sessionv1.UpdateSessionRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, shardTimeout)
+	defer cancel()
+	change.Session = string(handle)
+	_, err := shard.Call(ctx, h.config.Router, handle, func(ctx context.Context, owner *shard.Shard) (*sessionv1.UpdateSessionResponse, error) {
+		return owner.UpdateSession(ctx, change)
+	})
+	if err != nil {
+		return asFault(err)
+	}
+	return nil
+}
+
+// asFault keeps the refusals that mean something to the edge. Any other failure
+// of a write that is safe to repeat is worth another try.
+func asFault(err error) error {
+	if refusal, ok := fault.As(err); ok {
+		switch refusal.Reason {
+		case fault.SessionNotFound, fault.NotHome, fault.Limit, fault.Invalid:
+			return refusal
+		}
+	}
+	return fault.New(fault.Unavailable, "the session's shard is unavailable: %s", fault.Message(err))
+}
+
+func (h *Home) letGo(s *session, why string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.letGoLocked(s, why)
+}
+
+func (h *Home) letGoLocked(s *session, why string) {
+	if h.sessions[s.Client.Session] != s {
+		return
+	}
+	delete(h.sessions, s.Client.Session)
+	s.stopWatch()
+	s.Client.Close(jsonrpc.OutcomeUnknown(why))
+	s.Link.Leave(s.Client)
+}
+
+// Run forgets idle sessions until ctx ends, and then all of them.
+func (h *Home) Run(ctx context.Context) {
+	ticker := time.NewTicker(forgetAfter / 2)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			h.forget((*session).idle)
+		case <-ctx.Done():
+			h.forget(func(*session) bool { return true })
+			return
+		}
+	}
+}
+
+func (h *Home) forget(unwanted func(*session) bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.sessions {
+		if unwanted(s) {
+			h.letGoLocked(s, "the dispatcher has let the session go")
+		}
+	}
+}
+
+// idle reports whether all there is to the session is in its record.
+func (s *session) idle() bool {
+	c := s.Client
+	return time.Since(s.lastUsed) >= forgetAfter &&
+		!c.Busy() && !c.Attached() && len(c.Subscriptions()) == 0 && c.Standalone.Idle() &&
+		!s.Link.Holds(c)
+}

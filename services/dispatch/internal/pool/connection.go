@@ -1,0 +1,194 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
+)
+
+const (
+	// startTimeout allows for npx, which may first have to download the server.
+	startTimeout = 2 * time.Minute
+
+	// A server that keeps failing is started again after a pause that doubles. A
+	// call waits out a short one, and is refused during a longer one.
+	minBackoff     = 100 * time.Millisecond
+	maxBackoff     = 30 * time.Second
+	maxBackoffWait = 2 * time.Second
+)
+
+var (
+	errRetired   = errors.New("the connection was closed")
+	errSlowStart = fmt.Errorf("it did not answer initialize within %v", startTimeout)
+)
+
+// A connection is one run of the server.
+type connection struct {
+	link     *Link
+	hello    handshake.Hello
+	lifetime context.Context
+	end      context.CancelCauseFunc
+
+	// ready is closed once peer and greeting are set, or else err.
+	ready    chan struct{}
+	peer     *peer.Conn
+	greeting jsonrpc.Object
+	err      error
+	// gone is closed once the server has exited.
+	gone chan struct{}
+
+	// turn is held to read or change told.
+	turn chan struct{}
+	told wishes
+
+	// The Pool's mutex guards the rest.
+	started bool
+	// stale says that told may differ from what the members wish.
+	stale bool
+	// arrivals counts the members that joined with wishes.
+	arrivals int
+	// bequeathed says that another connection waits for this one's place.
+	bequeathed bool
+	// questions are keyed by the server's own ids.
+	questions map[string]*question
+}
+
+// connectLocked returns the link's connection, which may not be ready yet.
+func (l *Link) connectLocked(c *client.Client) (*connection, error) {
+	if l.conn != nil {
+		return l.conn, nil
+	}
+	p := l.pool
+	if _, member := l.members[c]; p.closed || !member && l.key.scope != probing {
+		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q was not started: %v", p.config.Name, errRetired)
+	}
+	pause := time.Until(l.retryAt)
+	if pause > maxBackoffWait {
+		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q keeps failing, and will not be started again for %v: %v",
+			p.config.Name, pause.Round(time.Second), l.lastFailure)
+	}
+	predecessor, err := p.reserveLocked(ident.UserKey(c.User))
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{
+		link:      l,
+		hello:     l.hello(c),
+		ready:     make(chan struct{}),
+		gone:      make(chan struct{}),
+		turn:      make(chan struct{}, 1),
+		told:      wishes{subscriptions: make(map[string]bool)},
+		stale:     true,
+		questions: make(map[string]*question),
+	}
+	conn.lifetime, conn.end = context.WithCancelCause(context.Background())
+	l.conn = conn
+	p.running.Go(func() { conn.run(predecessor, pause) })
+	return conn, nil
+}
+
+// run is the whole life of a connection.
+func (c *connection) run(predecessor *connection, pause time.Duration) {
+	p := c.link.pool
+	if predecessor != nil {
+		<-predecessor.gone
+	}
+	err := c.start(pause)
+
+	p.mu.Lock()
+	c.started, c.link.lastUsed = true, time.Now()
+	if err != nil {
+		c.err = jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q could not start: %v", p.config.Name, err)
+		c.failLocked(err)
+	}
+	p.mu.Unlock()
+	close(c.ready)
+
+	<-c.lifetime.Done()
+	if c.peer != nil {
+		if err := c.peer.Close(); err != nil {
+			p.config.Log.Debug("the server did not close cleanly", "error", err)
+		}
+	}
+	p.vacate(c)
+}
+
+func (c *connection) start(pause time.Duration) error {
+	select {
+	case <-time.After(pause):
+	case <-c.lifetime.Done():
+	}
+	if c.lifetime.Err() != nil {
+		return context.Cause(c.lifetime)
+	}
+	ctx, cancel := context.WithTimeoutCause(c.lifetime, startTimeout, errSlowStart)
+	defer cancel()
+	config := &c.link.pool.config
+	transport, err := config.Server.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	c.peer = peer.New(peer.Config{
+		Name:        config.Name,
+		Transport:   transport,
+		Pressure:    c.link.pressure(),
+		Unsolicited: c.route,
+		Ended:       c.ended,
+	})
+	go c.peer.Read()
+	c.greeting, err = c.peer.Handshake(ctx, c.hello)
+	return err
+}
+
+func (c *connection) await(ctx context.Context) error {
+	select {
+	case <-c.ready:
+		return c.err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (c *connection) ended(cause error) {
+	c.link.pool.mu.Lock()
+	defer c.link.pool.mu.Unlock()
+	c.end(cause)
+	c.failLocked(cause)
+}
+
+// failLocked retires a connection that was still wanted, and sets the backoff.
+func (c *connection) failLocked(cause error) {
+	l := c.link
+	if l.conn != c {
+		return
+	}
+	var pause time.Duration
+	if l.failures > 0 {
+		pause = min(minBackoff<<min(l.failures-1, 16), maxBackoff)
+	}
+	l.failures++
+	l.lastFailure, l.retryAt = cause, time.Now().Add(pause)
+	log := l.pool.config.Log
+	if l.key.session != "" {
+		log = log.With("session", l.key.session)
+	}
+	log.Error("the server failed", "error", cause)
+	c.retireLocked()
+}
+
+// retireLocked takes the connection from its link, and has run close it.
+func (c *connection) retireLocked() {
+	c.link.conn = nil
+	c.link.pool.leaving[c] = struct{}{}
+	for _, q := range c.questions {
+		q.forgetLocked()
+	}
+	c.end(errRetired)
+}

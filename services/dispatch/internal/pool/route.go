@@ -1,0 +1,119 @@
+package pool
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
+)
+
+// route passes on what the server sends unasked. What cannot be tied to its
+// owner is never shown to a client.
+func (c *connection) route(in peer.Unsolicited) {
+	l, message := c.link, in.Message
+	if message.Kind == jsonrpc.Request {
+		if err := c.ask(in); err != nil {
+			c.refuse(message.ID(), err)
+		}
+		return
+	}
+	switch message.Method {
+	case protocol.MethodCancelled:
+		c.withdraw(message)
+	case "notifications/tools/list_changed", "notifications/prompts/list_changed", "notifications/resources/list_changed":
+		if l.key.scope == probing {
+			l.announceForProbe(message)
+		} else {
+			l.announce(message, func(*client.Client) bool { return true })
+		}
+	case "notifications/resources/updated":
+		params, _ := message.Params() // unreadable ones name no resource
+		uri, _ := params.Text("uri")
+		// An update may name a part of the resource that was subscribed to, which
+		// only a link with one owner can place.
+		l.announce(message, func(member *client.Client) bool { return l.key.scope == PerSession || member.Subscribed(uri) })
+	default:
+		l.pool.mu.Lock()
+		owner, during := l.ownerLocked(in)
+		l.pool.mu.Unlock()
+		if owner != nil {
+			l.send(owner, during, message, l.pressure())
+		}
+	}
+}
+
+// ownerLocked returns the client that a message is for, or nil if that is not
+// certain, and the call on whose stream it goes, if any.
+func (l *Link) ownerLocked(in peer.Unsolicited) (*client.Client, *client.Call) {
+	switch {
+	case in.Parent != nil:
+		return in.Parent.Client, in.Parent
+	case l.key.scope == Shared, l.key.scope == probing, l.key.scope == PerUser && in.Parented:
+		return nil, nil
+	case len(l.calls) > 0:
+		oldest := l.calls[0]
+		if !slices.ContainsFunc(l.calls, func(call *client.Call) bool { return call.Client != oldest.Client }) {
+			return oldest.Client, oldest
+		}
+	case len(l.members) == 1:
+		for member := range l.members {
+			return member, nil
+		}
+	}
+	return nil, nil
+}
+
+// announce sends news that belongs to no call. It goes on a call's stream only
+// for a client that would otherwise not hear it.
+func (l *Link) announce(message jsonrpc.Message, concerns func(*client.Client) bool) {
+	audience := make(map[*client.Client]*client.Call)
+	l.pool.mu.Lock()
+	for member := range l.members {
+		if concerns(member) {
+			audience[member] = nil
+		}
+	}
+	for _, call := range slices.Backward(l.calls) {
+		if _, ok := audience[call.Client]; ok && !call.Client.Attached() {
+			audience[call.Client] = call
+		}
+	}
+	l.pool.mu.Unlock()
+	for member, during := range audience {
+		l.send(member, during, message, l.pressure())
+	}
+}
+
+// announceForProbe tells the sessions that get their lists from this probe.
+func (l *Link) announceForProbe(message jsonrpc.Message) {
+	p := l.pool
+	p.mu.Lock()
+	changed := l.changed
+	p.mu.Unlock()
+	if !changed(message) {
+		return
+	}
+	var unconnected []*client.Client
+	p.mu.Lock()
+	for _, other := range p.links {
+		if other.conn == nil {
+			unconnected = slices.AppendSeq(unconnected, maps.Keys(other.members))
+		}
+	}
+	p.mu.Unlock()
+	for _, member := range unconnected {
+		if p.Profile(member.Hello) == l.key.profile {
+			l.send(member, nil, message, feed.Refuse)
+		}
+	}
+}
+
+func (l *Link) send(to *client.Client, during *client.Call, notification jsonrpc.Message, pressure feed.Pressure) {
+	if err := to.Send(during, notification, pressure); err != nil {
+		l.pool.config.Log.Debug("a notification was dropped", "session", to.Session, "error", err)
+	}
+}
