@@ -35,25 +35,47 @@ func openFile(path string, format Format) (db *bbolt.DB, created bool, err error
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, false, fmt.Errorf("making the data folder: %w", err)
 	}
-	err = guard(func() error {
-		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType})
-		if err != nil {
-			return err
+	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
+		if err := inspect(path, format); err != nil {
+			return nil, false, err
 		}
-		return db.View(readAll)
-	})
-	if err != nil {
-		err = explain(path, err)
-	} else if err = db.Update(func(tx *bbolt.Tx) error {
+	}
+	if db, err = openBolt(path, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType}); err != nil {
+		return nil, false, err
+	}
+	if err := db.Update(func(tx *bbolt.Tx) error {
 		created = tx.Bucket(formatBucket) == nil
 		return format.adopt(tx)
 	}); err != nil {
-		err = fmt.Errorf("%s: %w", path, err)
+		return nil, false, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
 	}
-	if err != nil && db != nil {
-		return nil, false, errors.Join(err, db.Close())
+	return db, created, nil
+}
+
+// inspect checks a file before it is opened for writing, which may change it.
+func inspect(path string, format Format) error {
+	db, err := openBolt(path, &bbolt.Options{Timeout: lockWait, ReadOnly: true})
+	if err != nil {
+		return err
 	}
-	return db, created, err
+	defer db.Close()
+	if err := guard(func() error { return db.View(readAll) }); err != nil {
+		return explain(path, err)
+	}
+	if err := db.View(format.check); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func openBolt(path string, options *bbolt.Options) (db *bbolt.DB, err error) {
+	if err := guard(func() error {
+		db, err = bbolt.Open(path, 0o600, options)
+		return err
+	}); err != nil {
+		return nil, explain(path, err)
+	}
+	return db, nil
 }
 
 func explain(path string, err error) error {
@@ -83,10 +105,8 @@ func readAll(tx *bbolt.Tx) error {
 
 // adopt checks that the file is in this format, or is empty and makes it so.
 func (f Format) adopt(tx *bbolt.Tx) error {
-	if first, _ := tx.Cursor().First(); first != nil {
-		if err := f.check(tx.Bucket(formatBucket)); err != nil {
-			return err
-		}
+	if err := f.check(tx); err != nil {
+		return err
 	}
 	for _, name := range append([][]byte{formatBucket}, f.Buckets...) {
 		if _, err := tx.CreateBucketIfNotExists(name); err != nil {
@@ -97,7 +117,11 @@ func (f Format) adopt(tx *bbolt.Tx) error {
 	return errors.Join(stamp.Put(kindKey, []byte(f.Kind)), stamp.Put(versionKey, []byte(strconv.Itoa(f.Version))))
 }
 
-func (f Format) check(stamp *bbolt.Bucket) error {
+func (f Format) check(tx *bbolt.Tx) error {
+	if first, _ := tx.Cursor().First(); first == nil {
+		return nil
+	}
+	stamp := tx.Bucket(formatBucket)
 	if stamp == nil || string(stamp.Get(kindKey)) != f.Kind {
 		return fmt.Errorf("not a Holdfast %s file", f.Kind)
 	}

@@ -1,0 +1,131 @@
+package store_test
+
+import (
+	"errors"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+var (
+	bucket = []byte("words")
+	format = store.Format{Kind: "test", Version: 2, Buckets: [][]byte{bucket}}
+)
+
+type wordStore = store.Store[*wrapperspb.StringValue, int]
+
+// putWord stores a word and returns its transaction's number. Some words go wrong.
+func putWord(tx *bbolt.Tx, word *wrapperspb.StringValue) (int, error) {
+	if word.GetValue() == "refuse" {
+		return 0, fault.New(fault.Conflict, "refused")
+	}
+	err := store.Put(tx.Bucket(bucket), []byte(word.GetValue()), word)
+	switch word.GetValue() {
+	case "fail":
+		err = errors.New("failed half way")
+	case "panic":
+		panic("half way")
+	}
+	return tx.ID(), err
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func has(t *testing.T, s *wordStore, word string) (found bool) {
+	t.Helper()
+	check(t, s.View(func(tx *bbolt.Tx) (err error) {
+		found, err = store.Get(tx.Bucket(bucket), []byte(word), new(wrapperspb.StringValue))
+		return err
+	}))
+	return found
+}
+
+type outcome struct {
+	transaction int
+	err         error
+	stored      bool
+}
+
+// applyTogether queues words while the writer is busy.
+func applyTogether(t *testing.T, words ...string) []outcome {
+	outcomes := make([]outcome, len(words))
+	synctest.Test(t, func(t *testing.T) {
+		queued := make(chan struct{})
+		s, err := store.Open(filepath.Join(t.TempDir(), "test.db"), format, func(tx *bbolt.Tx, word *wrapperspb.StringValue) (int, error) {
+			<-queued
+			return putWord(tx, word)
+		})
+		check(t, err)
+		defer s.Close()
+		var writes sync.WaitGroup
+		writes.Go(func() { _, _ = s.Apply(t.Context(), wrapperspb.String("first")) })
+		synctest.Wait()
+		for i, word := range words {
+			writes.Go(func() { outcomes[i].transaction, outcomes[i].err = s.Apply(t.Context(), wrapperspb.String(word)) })
+			synctest.Wait()
+		}
+		close(queued)
+		writes.Wait()
+		for i, word := range words {
+			outcomes[i].stored = has(t, s, word)
+		}
+	})
+	return outcomes
+}
+
+func TestQueuedWritesShareOneCommit(t *testing.T) {
+	var words []string
+	for i := range 100 {
+		words = append(words, strconv.Itoa(i))
+	}
+	outcomes := applyTogether(t, words...)
+	for i, got := range outcomes {
+		if want := (outcome{transaction: outcomes[0].transaction, stored: true}); got != want {
+			t.Errorf("write %d: got %+v, want %+v", i, got, want)
+		}
+	}
+}
+
+func TestOneBadCommandSparesTheOthers(t *testing.T) {
+	words := []string{"a", "refuse", "b", "fail", "c", "panic", "d"}
+	for i, got := range applyTogether(t, words...) {
+		good := len(words[i]) == 1
+		if _, refused := fault.As(got.err); got.stored != good || (got.err == nil) != good || refused != (words[i] == "refuse") {
+			t.Errorf("%s: got %+v", words[i], got)
+		}
+	}
+}
+
+func TestCloseAndReopen(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "new folder", "test.db")
+	first, err := store.Open(path, format, putWord)
+	check(t, err)
+	_, err = first.Apply(t.Context(), wrapperspb.String("kept"))
+	check(t, err)
+	check(t, first.Close())
+	if _, err := first.Apply(t.Context(), wrapperspb.String("late")); !fault.Is(err, fault.Unavailable) {
+		t.Errorf("a write after Close got %v", err)
+	}
+	if err := first.View(func(*bbolt.Tx) error { return nil }); !fault.Is(err, fault.Unavailable) {
+		t.Errorf("a read after Close got %v", err)
+	}
+	second, err := store.Open(path, format, putWord)
+	check(t, err)
+	defer second.Close()
+	if !first.Created() || second.Created() || !has(t, second, "kept") {
+		t.Error("the second Open did not find the first one's file")
+	}
+}
