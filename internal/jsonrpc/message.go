@@ -37,7 +37,7 @@ func Parse(data []byte) (Message, error) {
 	}
 	body, err := ParseObject(data)
 	if errors.Is(err, errNotObject) {
-		if _, err = newDecoder(data).ReadValue(); err == nil {
+		if err = checkSyntax(data); err == nil {
 			return Message{}, Errorf(CodeInvalidRequest, "a JSON-RPC message must be a JSON object")
 		}
 	}
@@ -57,7 +57,7 @@ func oneLine(data []byte) []byte {
 	if bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0 {
 		return data
 	}
-	if _, err := newDecoder(data).ReadValue(); err != nil {
+	if checkSyntax(data) != nil {
 		return data
 	}
 	return bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\n"), []byte(" ")), []byte("\r"), []byte(" "))

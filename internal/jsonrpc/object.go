@@ -72,7 +72,10 @@ func ParseObject(data Value) (Object, error) {
 		seen[folded] = true
 		object.members = append(object.members, member{name, value})
 	}
-	return object, readEnd(decoder)
+	if _, err := decoder.ReadToken(); err != nil {
+		return Object{}, err
+	}
+	return object, checkEnd(decoder)
 }
 
 // readValue returns the next value as a part of data, not of the decoder.
@@ -82,11 +85,16 @@ func readValue(decoder *jsontext.Decoder, data []byte) (Value, error) {
 	return data[end-len(value) : end : end], err
 }
 
-// readEnd reads the closing bracket and checks that nothing follows it.
-func readEnd(decoder *jsontext.Decoder) error {
-	if _, err := decoder.ReadToken(); err != nil {
+// checkSyntax says why data is not exactly one JSON value, or returns nil.
+func checkSyntax(data []byte) error {
+	decoder := newDecoder(data)
+	if _, err := decoder.ReadValue(); err != nil {
 		return err
 	}
+	return checkEnd(decoder)
+}
+
+func checkEnd(decoder *jsontext.Decoder) error {
 	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return errors.New("more text follows the JSON value")
 	}
