@@ -219,6 +219,9 @@ func Call[T any](ctx context.Context, r *Router, handle ident.Handle, call func(
 		if err == nil {
 			result, err = call(ctx, shard)
 		}
+		if fault.Is(err, fault.Misconfigured) {
+			r.suspect() // the shard may have moved, and another taken its address
+		}
 		if !worthRetrying(ctx, err) {
 			return result, err
 		}
