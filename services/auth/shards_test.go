@@ -1,0 +1,76 @@
+package auth_test
+
+import (
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+func (c *cluster) join(name, disk, clusterID, address string, listed ...string) (*clusterv1.ShardMap, error) {
+	request := &authv1.JoinShardRequest{Name: name, DiskId: disk, ClusterId: clusterID}
+	for _, name := range listed {
+		request.Shards = append(request.Shards, &clusterv1.Shard{Name: name, Address: address})
+	}
+	response, err := c.JoinShard(c.t.Context(), request)
+	return response.GetMap(), err
+}
+
+func TestFirstJoinFoundsTheMap(t *testing.T) {
+	c := newCluster(t, 0)
+	_, err := c.join("c", "disk", "", "first", "a", "b")
+	wantFault(t, err, fault.Misconfigured)
+	_, err = c.join("a", "disk", "elsewhere", "first", "a", "b")
+	wantFault(t, err, fault.Misconfigured)
+	_, err = c.join("a", "disk", "", "first", "a", "a")
+	wantFault(t, err, fault.Invalid)
+	_, err = c.GetShardMap(t.Context(), &authv1.GetShardMapRequest{})
+	wantFault(t, err, fault.Unavailable)
+
+	founded, err := c.join("a", "disk", "", "first", "b", "a")
+	check(t, err)
+	if founded.GetClusterId() == "" || len(founded.GetSlots()) != ident.Slots {
+		t.Fatalf("got %v", founded)
+	}
+	for slot, want := range shard.Propose([]string{"a", "b"}) {
+		if got := founded.GetSlots()[slot]; got.GetShard() != want || got.GetEpoch() != 1 {
+			t.Fatalf("slot %d is %v, want %s at epoch 1", slot, got, want)
+		}
+	}
+	c.restart()
+	stored, err := c.GetShardMap(t.Context(), &authv1.GetShardMapRequest{})
+	check(t, err)
+	if !proto.Equal(stored.GetMap(), founded) {
+		t.Error("the map changed over a restart")
+	}
+}
+
+func TestLaterJoins(t *testing.T) {
+	c := newCluster(t, 0)
+	want, err := c.join("a", "disk a", "", "first", "a", "b")
+	check(t, err)
+	want.Shards[1].Address = "second"
+	want.Version++
+	for _, joiner := range [][2]string{{"b", "disk b"}, {"b", "disk b"}, {"stranger", "one disk"}, {"stranger", "another"}} {
+		got, err := c.join(joiner[0], joiner[1], "", "second", "a", "b", "stranger")
+		check(t, err)
+		if !proto.Equal(got, want) {
+			t.Fatalf("after %v: version %d with %v, want only b's address changed", joiner, got.GetVersion(), got.GetShards())
+		}
+	}
+	_, err = c.join("a", "disk a", want.GetClusterId(), "")
+	check(t, err)
+	_, err = c.join("a", "disk a", "elsewhere", "")
+	wantFault(t, err, fault.Misconfigured)
+	_, err = c.join("b", "a fresh disk", "", "")
+	wantFault(t, err, fault.Misconfigured)
+	if !strings.Contains(err.Error(), "put that file back") {
+		t.Errorf("%q does not say what to do", err)
+	}
+}
