@@ -59,8 +59,6 @@ func (e edge) expect(want string) {
 	e.equal(got, want)
 }
 
-func after(position uint64) *uint64 { return &position }
-
 func (h *harness) notify(handle string, stream uint64, message string) {
 	h.Helper()
 	h.append(&sessionv1.AppendRequest{Session: handle, Stream: stream, Events: []*sessionv1.Event{{Message: []byte(message)}}})
@@ -78,24 +76,24 @@ func TestCallStreamIsDeliveredLiveAndReplayed(t *testing.T) {
 	h.call(s, 5)
 	e.read(1, s, 5, nil)
 	e.expect("1: after 0")
-	e.read(1, s, 5, after(0))
+	e.read(1, s, 5, new(uint64(0)))
 	h.notify(s, 5, "a")
 	e.expect("1: after 0, 1=a")
-	e.read(1, s, 5, after(1))
+	e.read(1, s, 5, new(uint64(1)))
 	h.append(&sessionv1.AppendRequest{Session: s, Stream: 5, Events: []*sessionv1.Event{{Message: []byte("b"), Answers: []byte(`"r"`)}}})
 	e.expect("1: after 1, 2=b, ended")
 
 	h.restart()
 	e = h.follow()
-	e.read(1, s, 5, after(0))
+	e.read(1, s, 5, new(uint64(0)))
 	e.expect("1: after 0, 1=a, 2=b, ended")
-	e.read(2, s, 5, after(3))
+	e.read(2, s, 5, new(uint64(3)))
 	e.expect("2: REASON_NOT_RESUMABLE")
-	e.read(3, s, 6, after(0))
+	e.read(3, s, 6, new(uint64(0)))
 	e.expect("3: REASON_NOT_RESUMABLE")
 	e.read(4, foreign, 5, nil)
 	e.expect("4: REASON_NOT_OWNER")
-	e.read(5, "x", 0, after(1))
+	e.read(5, "x", 0, new(uint64(1)))
 	e.expect("5: REASON_INVALID")
 
 	log, err := h.ReadEvents(h.ctx, &sessionv1.ReadEventsRequest{Session: "id", Stream: 5, After: 1})
@@ -109,7 +107,7 @@ func TestNewestFollowerHasTheStandaloneStream(t *testing.T) {
 	h.notify(s, 0, "a")
 	older.read(2, s, 0, nil)
 	older.expect("2: after 0, 1=a")
-	older.read(2, s, 0, after(1))
+	older.read(2, s, 0, new(uint64(1)))
 	older.read(1, s, 0, nil)
 	older.expect("1: after 1, superseded")
 	older.leave(1)
@@ -118,10 +116,10 @@ func TestNewestFollowerHasTheStandaloneStream(t *testing.T) {
 	newer.expect("3: after 1")
 	older.expect("2: after 1, superseded")
 	older.read(2, s, 0, nil)
-	newer.read(3, s, 0, after(1))
+	newer.read(3, s, 0, new(uint64(1)))
 	h.notify(s, 0, "b")
 	newer.expect("3: after 1, 2=b")
-	newer.read(3, s, 0, after(2))
+	newer.read(3, s, 0, new(uint64(2)))
 	h.check(newer.stream.CloseSend())
 	older.expect("2: after 2")
 
@@ -137,9 +135,9 @@ func TestNewStandaloneFollowerStartsAtWhatIsKept(t *testing.T) {
 	s, e := h.create("id"), h.follow()
 	h.notify(s, 0, "a")
 	h.notify(s, 0, "b")
-	e.read(1, s, 0, after(0))
+	e.read(1, s, 0, new(uint64(0)))
 	e.expect("1: REASON_NOT_RESUMABLE")
-	e.read(2, s, 0, after(9))
+	e.read(2, s, 0, new(uint64(9)))
 	e.expect("2: REASON_NOT_RESUMABLE")
 	e.read(3, s, 0, nil)
 	e.expect("3: after 1, 2=b")
@@ -150,7 +148,7 @@ func TestFollowerKeepsItsSessionFromEvictionAndHearsOfItsEnd(t *testing.T) {
 	s, e := h.create("id"), h.follow()
 	e.read(1, s, 0, nil)
 	e.expect("1: after 0")
-	e.read(1, s, 0, after(0))
+	e.read(1, s, 0, new(uint64(0)))
 	e.read(2, s, 0, nil)
 	e.expect("2: REASON_LIMIT")
 	evicted, err := h.EvictSession(h.ctx, &sessionv1.EvictSessionRequest{Session: s, IdleSince: timestamppb.Now()})
@@ -169,9 +167,9 @@ func TestEdgeThatStopsReadingHoldsUpNobody(t *testing.T) {
 	for follower := range uint64(64) { // more than gRPC's flow control lets through
 		stuck.read(follower, s, 5, nil)
 	}
-	e.read(1, s, 5, after(1))
+	e.read(1, s, 5, new(uint64(1)))
 	e.expect("1: after 1")
-	e.read(1, s, 5, after(1))
+	e.read(1, s, 5, new(uint64(1)))
 	h.notify(s, 5, "b")
 	e.expect("1: after 1, 2=b")
 	h.check(stuck.stream.CloseSend())
@@ -192,7 +190,7 @@ func TestLostFeedersCallIsAnsweredAfterARestart(t *testing.T) {
 	e := h.follow()
 	var response *sessionv1.FollowResponse
 	for !response.GetEnded() {
-		e.read(1, s, 5, after(0))
+		e.read(1, s, 5, new(uint64(0)))
 		response = e.next()
 	}
 	if events := response.GetEvents(); len(events) != 1 || string(events[0].GetAnswers()) != `"r"` || !strings.Contains(string(events[0].GetMessage()), "-32010") {
