@@ -85,7 +85,11 @@ func (c *Cache[V]) refreshLocked(w *watch[V]) {
 	w.stopRefresh = cancel
 	go func() {
 		defer cancel()
-		for backoff := (rpc.Backoff{}); !c.refresh(ctx, w) && backoff.Wait(ctx); {
+		var backoff rpc.Backoff
+		for !c.refresh(ctx, w) {
+			if !backoff.Wait(ctx) {
+				return
+			}
 		}
 	}()
 }
