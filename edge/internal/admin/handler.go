@@ -1,0 +1,79 @@
+// Package admin is the operator's REST API: the routes that grpc-gateway
+// generates from AdminService, behind the admin token.
+package admin
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	"github.com/holdfast-mcp/holdfast/internal/authority"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+const (
+	maxBody = 1 << 20
+	// A revoke may wait for auth, then out a lease, then for a shard.
+	timeout = 3 * rpc.Patience
+)
+
+type handler struct {
+	keys    *rpc.Keys
+	routes  *runtime.ServeMux
+	log     *slog.Logger
+	logRate *rate.Limiter
+}
+
+// NewHandler returns the API, which lives under /v1.
+func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, log *slog.Logger) http.Handler {
+	h := &handler{keys: keys, log: log, logRate: rate.NewLimiter(1, 20)}
+	h.routes = runtime.NewServeMux(runtime.WithErrorHandler(h.refuse))
+	// Registering a server in the same process cannot fail.
+	_ = adminv1.RegisterAdminServiceHandlerServer(context.Background(), h.routes, &service{auth: auth, shards: shards})
+	return h
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	if !h.keys.IsAdmin(r.Header.Get("Authorization")) {
+		_, marshaler := runtime.MarshalerForRequest(h.routes, r)
+		h.respond(r.Context(), marshaler, w, r, status.New(codes.Unauthenticated, "the admin token is missing or wrong"))
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
+	defer cancel()
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * timeout)) // a test's recorder has none
+	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+	h.routes.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// refuse answers for a route that failed. A service's trouble is a 503 whatever
+// its gRPC code, or a role with the wrong secret would read as a bad admin token.
+func (h *handler) refuse(ctx context.Context, _ *runtime.ServeMux, marshaler runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+	code := status.Code(err)
+	switch code {
+	case codes.Unauthenticated, codes.PermissionDenied, codes.DeadlineExceeded, codes.Unknown:
+		code = codes.Unavailable
+	default:
+	}
+	h.respond(ctx, marshaler, w, r, status.New(code, fault.Message(err)))
+}
+
+func (h *handler) respond(ctx context.Context, marshaler runtime.Marshaler, w http.ResponseWriter, r *http.Request, refusal *status.Status) {
+	if h.logRate.Allow() {
+		// The pattern, because the path may hold a session's id.
+		route, _ := runtime.HTTPPathPattern(ctx)
+		h.log.Warn("request refused", "layer", "admin", "reason", refusal.Code().String(),
+			"status", runtime.HTTPStatusFromCode(refusal.Code()), "body", refusal.Message(), "route", route, "remote", r.RemoteAddr)
+	}
+	runtime.DefaultHTTPErrorHandler(ctx, h.routes, marshaler, w, r, refusal.Err())
+}

@@ -1,0 +1,68 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+// ListSessions merges the shards' pages, which all start after the same handle.
+func (s *service) ListSessions(ctx context.Context, request *sessionv1.ListSessionsRequest) (*adminv1.ListSessionsResponse, error) {
+	pages, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.ListSessionsResponse, error) {
+		return sh.ListSessions(ctx, request)
+	})
+	if err != nil {
+		return nil, err
+	}
+	merged := new(adminv1.ListSessionsResponse)
+	more := false
+	for _, page := range pages {
+		if fault.Is(page.err, fault.Invalid) {
+			return nil, page.err
+		}
+		if page.err != nil {
+			merged.UnreachableShards = append(merged.UnreachableShards, page.shard.Name)
+		}
+		merged.Sessions = append(merged.Sessions, page.value.GetSessions()...)
+		more = more || page.value.GetNextPageToken() != ""
+	}
+	slices.SortFunc(merged.GetSessions(), func(a, b *sessionv1.Session) int { return cmp.Compare(a.GetHandle(), b.GetHandle()) })
+	if size := store.PageSize(request.GetPageSize()); len(merged.GetSessions()) > size {
+		merged.Sessions, more = merged.GetSessions()[:size], true
+	}
+	if count := len(merged.GetSessions()); more && count > 0 {
+		merged.NextPageToken = merged.GetSessions()[count-1].GetHandle()
+	}
+	return merged, nil
+}
+
+func (s *service) GetSession(ctx context.Context, request *sessionv1.GetSessionRequest) (*adminv1.GetSessionResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)
+	defer cancel()
+	handle := ident.ResolveHandle(request.GetSession())
+	return shard.Call(ctx, s.shards, handle, func(ctx context.Context, sh *shard.Shard) (*adminv1.GetSessionResponse, error) {
+		found, err := sh.GetSession(ctx, &sessionv1.GetSessionRequest{Session: string(handle)})
+		return &adminv1.GetSessionResponse{Session: found.GetSession(), Shard: sh.Name}, err
+	})
+}
+
+func (s *service) DropSession(ctx context.Context, request *adminv1.DropSessionRequest) (*adminv1.DropSessionResponse, error) {
+	// Looking first tells a mistyped id from a drop that was retried.
+	found, err := s.GetSession(ctx, &sessionv1.GetSessionRequest{Session: request.GetSession()})
+	if err != nil {
+		return nil, err
+	}
+	handle := found.GetSession().GetHandle()
+	_, err = shard.Call(ctx, s.shards, ident.Handle(handle), func(ctx context.Context, sh *shard.Shard) (*sessionv1.DeleteSessionResponse, error) {
+		return sh.DeleteSession(ctx, &sessionv1.DeleteSessionRequest{Session: handle})
+	})
+	return &adminv1.DropSessionResponse{}, err
+}

@@ -1,0 +1,85 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+// surveyWait is how long a listing waits for a shard before it goes on without.
+const surveyWait = 2 * time.Second
+
+type answer[T any] struct {
+	shard *shard.Shard
+	value T
+	err   error
+}
+
+// askShards makes a call on every shard at once.
+func askShards[T any](ctx context.Context, router *shard.Router, call func(context.Context, *shard.Shard) (T, error)) ([]answer[T], error) {
+	refresh(ctx, router)
+	shards, err := router.Shards()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, surveyWait)
+	defer cancel()
+	answers := make([]answer[T], len(shards))
+	var calls sync.WaitGroup
+	for i, sh := range shards {
+		calls.Go(func() {
+			value, err := rpc.Retry(ctx, func(ctx context.Context) (T, error) { return call(ctx, sh) })
+			answers[i] = answer[T]{sh, value, err}
+		})
+	}
+	calls.Wait()
+	return answers, nil
+}
+
+// refresh gets the newest map if it can. With auth down, the last one serves.
+func refresh(ctx context.Context, router *shard.Router) {
+	ctx, cancel := context.WithTimeout(ctx, surveyWait)
+	defer cancel()
+	_ = router.Refresh(ctx)
+}
+
+func (s *service) ListShards(ctx context.Context, _ *adminv1.ListShardsRequest) (*adminv1.ListShardsResponse, error) {
+	answers, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse, error) {
+		return sh.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
+	})
+	list := new(adminv1.ListShardsResponse)
+	for _, a := range answers {
+		list.ClusterId = cmp.Or(list.GetClusterId(), a.value.GetClusterId())
+		list.Shards = append(list.Shards, &adminv1.ShardStatus{
+			Name:     a.shard.Name,
+			Address:  a.shard.Address,
+			Slots:    uint32(len(a.value.GetSlots())),
+			Sessions: uint32(a.value.GetSessions()),
+			Error:    fault.Message(a.err),
+		})
+	}
+	return list, err
+}
+
+func (s *service) LocateSession(ctx context.Context, request *adminv1.LocateSessionRequest) (*adminv1.LocateSessionResponse, error) {
+	refresh(ctx, s.shards)
+	handle := ident.ResolveHandle(request.GetSession())
+	owner, err := s.shards.Owner(handle.Slot())
+	if err != nil {
+		return nil, err
+	}
+	return &adminv1.LocateSessionResponse{
+		Handle: string(handle),
+		Slot:   uint32(handle.Slot()),
+		Shard:  &clusterv1.Shard{Name: owner.Name, Address: owner.Address},
+	}, nil
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/spf13/cobra"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+const adminTimeout = 30 * time.Second
+
+// An adminClient is an operator's command: it calls an edge's REST API and
+// prints the answer.
+type adminClient struct {
+	printer
+	credentials
+	base *url.URL
+	dir  string
+}
+
+// adminCommand returns a command that takes a fixed number of arguments.
+func adminCommand(use, short string, args cobra.PositionalArgs, run func(context.Context, *adminClient, []string) error) *cobra.Command {
+	client := new(adminClient)
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args: func(cmd *cobra.Command, given []string) error {
+			if err := args(cmd, given); err != nil {
+				return fmt.Errorf("usage: %s", cmd.UseLine())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, given []string) error {
+			client.out, client.notes = cmd.OutOrStdout(), cmd.ErrOrStderr()
+			return run(cmd.Context(), client, given)
+		},
+	}
+	httpURL.add(cmd.Flags(), &client.base, "admin", "http://"+defaultAdminListen, "an edge's admin port")
+	addDataFlag(cmd.Flags(), &client.dir)
+	client.addFlags(cmd.Flags())
+	cmd.Flags().BoolVar(&client.json, "json", false, "print JSON")
+	return cmd
+}
+
+// url returns the URL of a path under /v1.
+func (c *adminClient) url(segments ...string) *url.URL {
+	u := c.base.JoinPath("v1")
+	for _, segment := range segments {
+		u = u.JoinPath(url.PathEscape(segment))
+	}
+	return u
+}
+
+// page returns the URL of one page of a list.
+func (c *adminClient) page(list, token string) *url.URL {
+	u := c.url(list)
+	u.RawQuery = url.Values{"pageSize": {"1000"}, "pageToken": {token}}.Encode()
+	return u
+}
+
+// call sends request, which may be nil, and reads the answer into response.
+func (c *adminClient) call(ctx context.Context, method string, target *url.URL, request, response proto.Message) error {
+	token, err := c.findAdminToken(c.dir)
+	if err != nil {
+		return err
+	}
+	var body []byte
+	if request != nil {
+		if body, err = protojson.Marshal(request); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	httpRequest, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	httpRequest.Header.Set("Authorization", "Bearer "+token)
+	httpRequest.Header.Set("Content-Type", "application/json")
+	httpResponse, err := http.DefaultClient.Do(httpRequest)
+	if err != nil {
+		return fmt.Errorf("cannot reach the admin API at %s (is Holdfast running, and is --admin right?): %w", c.base, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer httpResponse.Body.Close()
+	return c.read(httpResponse, response)
+}
+
+func (c *adminClient) read(httpResponse *http.Response, response proto.Message) error {
+	body, err := io.ReadAll(httpResponse.Body)
+	if err != nil {
+		return err
+	}
+	// A newer edge may send fields that this command does not know.
+	decoder := protojson.UnmarshalOptions{DiscardUnknown: true}
+	if httpResponse.StatusCode == http.StatusOK && decoder.Unmarshal(body, response) == nil {
+		return nil
+	}
+	var refusal statuspb.Status
+	if decoder.Unmarshal(body, &refusal) == nil && refusal.GetMessage() != "" {
+		return errors.New(refusal.GetMessage())
+	}
+	return fmt.Errorf("%s answered %s, and not as the admin API would: is --admin right?", c.base, httpResponse.Status)
+}

@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"path/filepath"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+)
+
+func shardsCommand() *cobra.Command {
+	return parentCommand("shards", "Inspect the session shards",
+		adminCommand("list", "List shards with their slots and sessions", cobra.NoArgs, listShards),
+		adminCommand("locate SESSION_ID", "Find a session's shard, and print a grpcurl command that reads it", cobra.ExactArgs(1), locateSession),
+	)
+}
+
+func listShards(ctx context.Context, c *adminClient, _ []string) error {
+	var list adminv1.ListShardsResponse
+	if err := c.call(ctx, http.MethodGet, c.url("shards"), nil, &list); err != nil {
+		return err
+	}
+	rows := [][]string{{"NAME", "ADDRESS", "SLOTS", "SESSIONS", "STATE"}}
+	for _, s := range list.GetShards() {
+		rows = append(rows, []string{s.GetName(), s.GetAddress(), fmt.Sprint(s.GetSlots()), fmt.Sprint(s.GetSessions()), cmp.Or(s.GetError(), "ok")})
+	}
+	return c.print(&list, rows...)
+}
+
+func locateSession(ctx context.Context, c *adminClient, args []string) error {
+	var found adminv1.LocateSessionResponse
+	if err := c.call(ctx, http.MethodGet, c.url("sessions", handleOf(args[0]), "shard"), nil, &found); err != nil {
+		return err
+	}
+	token, err := c.adminTokenForShell()
+	if err != nil {
+		return err
+	}
+	grpcurl := fmt.Sprintf(`grpcurl -plaintext -H "authorization: Bearer "%s -d '{"session": "%s"}' %s %s`,
+		token, found.GetHandle(), shellescape.Quote(found.GetShard().GetAddress()), sessionv1.SessionService_GetSession_FullMethodName[1:])
+	if c.json {
+		object, err := asJSON(&found)
+		if err != nil {
+			return err
+		}
+		return c.printJSON(object.With("grpcurl", jsonrpc.Quote(grpcurl)))
+	}
+	_, err = fmt.Fprintf(c.out, "Session %s is in slot %d, on shard %s at %s. To read it:\n\n%s\n",
+		found.GetHandle(), found.GetSlot(), found.GetShard().GetName(), found.GetShard().GetAddress(), grpcurl)
+	return err
+}
+
+// adminTokenForShell returns a shell word for the admin token. It shows the token
+// itself only if there is no file for the shell to read it from.
+func (c *adminClient) adminTokenForShell() (string, error) {
+	file := c.adminToken.file
+	if !c.adminToken.given() && !c.secret.given() {
+		file = filepath.Join(c.dir, adminTokenFile)
+	}
+	if file != "" {
+		return `"$(cat ` + shellescape.Quote(file) + `)"`, nil
+	}
+	token, err := c.findAdminToken(c.dir)
+	return shellescape.Quote(token), err
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+)
+
+func tokenCommand() *cobra.Command {
+	return parentCommand("token", "Create, list and revoke tokens",
+		tokenCreateCommand(),
+		adminCommand("list", "List tokens", cobra.NoArgs, listTokens),
+		adminCommand("revoke ID", "Revoke a token, close its streams and drop its sessions", cobra.ExactArgs(1), revokeToken),
+	)
+}
+
+func tokenCreateCommand() *cobra.Command {
+	var (
+		request authv1.CreateTokenRequest
+		expires time.Duration
+	)
+	cmd := adminCommand("create --subject NAME", "Create a token and print it", cobra.NoArgs,
+		func(ctx context.Context, c *adminClient, _ []string) error {
+			if expires > 0 {
+				request.ExpiresIn = durationpb.New(expires)
+			}
+			var created authv1.CreateTokenResponse
+			if err := c.call(ctx, http.MethodPost, c.url("tokens"), &request, &created); err != nil {
+				return err
+			}
+			if !c.json {
+				fmt.Fprintf(c.notes, "Created token %s. It is shown only this once:\n", created.GetId())
+			}
+			return c.print(&created, []string{created.GetToken()})
+		})
+	cmd.Flags().StringVar(&request.Subject, "subject", "", "the `NAME` of the user that the token stands for (required)")
+	required(cmd.Flags(), "subject")
+	cmd.Flags().StringSliceVar(&request.Scopes, "scope", nil, "give the token a `SCOPE`; may be repeated")
+	duration.add(cmd.Flags(), &expires, "expires", "", "how long the token lasts, such as 12h or 90d (default: for ever)")
+	return cmd
+}
+
+func listTokens(ctx context.Context, c *adminClient, _ []string) error {
+	var tokens []*authv1.Token
+	for next, more := "", true; more; more = next != "" {
+		var page authv1.ListTokensResponse
+		if err := c.call(ctx, http.MethodGet, c.page("tokens", next), nil, &page); err != nil {
+			return err
+		}
+		tokens, next = append(tokens, page.GetTokens()...), page.GetNextPageToken()
+	}
+	slices.SortFunc(tokens, func(a, b *authv1.Token) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
+
+	rows := [][]string{{"ID", "SUBJECT", "SCOPES", "STATE", "SESSIONS", "LAST USED", "EXPIRES"}}
+	for _, t := range tokens {
+		rows = append(rows, []string{
+			t.GetId(), t.GetUser().GetSubject(), strings.Join(t.GetScopes(), " "), tokenState(t),
+			fmt.Sprint(t.GetSessions()), when(t.GetLastUsedAt()), when(t.GetExpiresAt()),
+		})
+	}
+	return c.print(&authv1.ListTokensResponse{Tokens: tokens}, rows...)
+}
+
+func tokenState(t *authv1.Token) string {
+	switch {
+	case t.GetRevokedAt() != nil:
+		return "revoked"
+	case t.GetExpiresAt() != nil && time.Now().After(t.GetExpiresAt().AsTime()):
+		return "expired"
+	default:
+		return "active"
+	}
+}
+
+func revokeToken(ctx context.Context, c *adminClient, args []string) error {
+	id := args[0]
+	if strings.HasPrefix(id, ident.TokenPrefix) {
+		id = ident.TokenID(id) // the token itself must not go into a URL
+	}
+	var revoked authv1.RevokeTokenResponse
+	if err := c.call(ctx, http.MethodDelete, c.url("tokens", id), nil, &revoked); err != nil {
+		return err
+	}
+	summary := fmt.Sprintf("Revoked token %s. Sessions dropped: %d.", id, revoked.GetDroppedSessions())
+	if pending := revoked.GetPendingSessions(); pending > 0 {
+		summary += fmt.Sprintf(" To be dropped when their shard answers: %d.", pending)
+	}
+	return c.print(&revoked, []string{summary})
+}

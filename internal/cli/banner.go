@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/pflag"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+)
+
+// firstSubject owns the token that serve makes on its first start.
+const firstSubject = "owner"
+
+// A banner tells someone who has just started serve how to connect.
+type banner struct {
+	edge *edgeSettings
+	// createToken is the command that makes another token, less --admin.
+	createToken []string
+}
+
+func newBanner(flags *pflag.FlagSet, s *serveSettings) banner {
+	b := banner{edge: &s.edge, createToken: []string{"holdfast", "token", "create", "--subject", "NAME"}}
+	if flags.Changed("data") {
+		b.createToken = append(b.createToken, "--data", s.dir)
+	}
+	return b
+}
+
+func (b banner) print(p *process, out io.Writer, authAddress string, clients, admin net.Listener) error {
+	url := "http://" + dialable(clients.Addr().String())
+	if public := b.edge.config.PublicURL; public != nil {
+		url = strings.TrimSuffix(strings.TrimSuffix(public.String(), "/"), "/mcp")
+	}
+	url += "/mcp"
+	if address := dialable(admin.Addr().String()); address != defaultAdminListen {
+		b.createToken = append(b.createToken, "--admin", "http://"+address)
+	}
+
+	note, header := "none needed (--no-auth)", ""
+	if !b.edge.config.NoAuth {
+		token, err := createFirstToken(p, authAddress)
+		if err != nil {
+			return fmt.Errorf("making the first token: %w", err)
+		}
+		note = token + "\n         (shown only this once)"
+		if token == "" {
+			token, note = "TOKEN", "use one that you have, or make another with\n         "+shellescape.QuoteCommand(b.createToken)
+		}
+		header = fmt.Sprintf(` --header "Authorization: Bearer %s"`, token)
+	}
+	_, err := fmt.Fprintf(out, `
+Holdfast is ready.
+
+  URL    %s
+  Token  %s
+
+To connect Claude Code:
+
+  claude mcp add --transport http holdfast %s%s
+
+`, url, note, shellescape.Quote(url), header)
+	return err
+}
+
+// createFirstToken returns "" if there has ever been a token.
+func createFirstToken(p *process, authAddress string) (string, error) {
+	conn, err := p.dialer("serve").Dial(authAddress)
+	if err != nil {
+		return "", err
+	}
+	defer conn.Close()
+	auth := authv1.NewAuthServiceClient(conn)
+	existing, err := auth.ListTokens(p.ctx, &authv1.ListTokensRequest{PageSize: 1})
+	if err != nil || len(existing.GetTokens()) > 0 {
+		return "", err
+	}
+	created, err := auth.CreateToken(p.ctx, &authv1.CreateTokenRequest{Subject: firstSubject})
+	return created.GetToken(), err
+}

@@ -1,0 +1,117 @@
+// Package cli is the holdfast command: it reads flags, starts roles, and calls
+// the admin API. It is the only package that knows all four roles.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+const modulePath = "github.com/holdfast-mcp/holdfast"
+
+// Options are what a program adds to the command.
+type Options struct {
+	Servers []LinkedServer
+}
+
+// A LinkedServer is a Go server that is part of the binary.
+type LinkedServer struct {
+	Name   string
+	Server *mcp.Server
+}
+
+// Main runs the command line and returns the exit status.
+func Main(options Options) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	if err := newRoot(options).ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "holdfast:", err)
+		return 1
+	}
+	return 0
+}
+
+func newRoot(options Options) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "holdfast",
+		Short: "Put any MCP server on the network and keep its clients connected",
+		Long: "Holdfast puts any MCP server on the network and keeps its clients connected.\n\n" +
+			"Each flag is also an environment variable: --session-ttl is HOLDFAST_SESSION_TTL.",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
+	})
+	addGroup(root, "Run:", serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand())
+	addGroup(root, "Operate:", tokenCommand(), sessionsCommand(), shardsCommand(), healthCommand())
+	root.AddCommand(&cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run: func(cmd *cobra.Command, _ []string) {
+			fmt.Fprintf(cmd.OutOrStdout(), "holdfast %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		},
+	})
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// parentCommand holds subcommands, and fails on one that it does not have.
+func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	parent.AddCommand(children...)
+	return parent
+}
+
+// readEnvironment fills the flags that the command line left out. A command so
+// ignores the variables of flags that it does not have.
+func readEnvironment(flags *pflag.FlagSet) error {
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(name); value != "" && !flag.Changed {
+			if err := flags.Set(flag.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", name, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// version is that of this module, whether it is the program or a dependency.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append(info.Deps, &info.Main) {
+			if module.Path == modulePath && strings.HasPrefix(module.Version, "v") {
+				return module.Version
+			}
+		}
+	}
+	return "devel"
+}

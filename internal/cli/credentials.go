@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/adrg/xdg"
+	"github.com/moby/sys/atomicwriter"
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+// The files in which serve keeps what it generated.
+const (
+	secretFile     = "secret"
+	adminTokenFile = "admin-token"
+)
+
+func addDataFlag(flags *pflag.FlagSet, dir *string) {
+	flags.StringVar(dir, "data", filepath.Join(xdg.StateHome, "holdfast"), "the `FOLDER` for stored data and generated secrets")
+}
+
+// A secretFlag is given as --NAME, or read from --NAME-file.
+type secretFlag struct {
+	name, value, file string
+}
+
+func (s *secretFlag) add(flags *pflag.FlagSet, name, usage string) {
+	s.name = name
+	flags.StringVar(&s.value, name, "", usage)
+	flags.StringVar(&s.file, name+"-file", "", "read --"+name+" from `FILE`")
+}
+
+func (s *secretFlag) given() bool { return s.value != "" || s.file != "" }
+
+func (s *secretFlag) read() (string, error) {
+	if s.file == "" {
+		return strings.TrimSpace(s.value), nil
+	}
+	if s.value != "" {
+		return "", fmt.Errorf("give --%s or --%[1]s-file, not both", s.name)
+	}
+	value, err := readSecret(s.file)
+	if err != nil {
+		return "", fmt.Errorf("--%s-file: %w", s.name, err)
+	}
+	return value, nil
+}
+
+func readSecret(path string) (string, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return "", err
+	}
+	value := strings.TrimSpace(strings.TrimPrefix(string(content), "\uFEFF"))
+	if value == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return value, nil
+}
+
+// writeSecret never leaves half a file, which would stop every later start.
+func writeSecret(path, value string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return fmt.Errorf("making the data folder: %w", err)
+	}
+	return atomicwriter.WriteFile(path, []byte(value+"\n"), 0o600)
+}
+
+// credentials are the cluster secret and the admin token.
+type credentials struct {
+	secret, adminToken secretFlag
+}
+
+func (c *credentials) addFlags(flags *pflag.FlagSet) {
+	c.secret.add(flags, "secret", "the cluster `SECRET`, the same for every role")
+	c.adminToken.add(flags, "admin-token", "the operator's `TOKEN` (default: derived from the secret)")
+}
+
+func (c *credentials) keys() (*rpc.Keys, error) {
+	if !c.secret.given() {
+		return nil, errors.New("--secret or --secret-file is required: give every role the same random text")
+	}
+	secret, secretErr := c.secret.read()
+	adminToken, tokenErr := c.adminToken.read()
+	if err := errors.Join(secretErr, tokenErr); err != nil {
+		return nil, err
+	}
+	return rpc.NewKeys(secret, adminToken)
+}
+
+// useStoredSecret falls back on the secret in dir, and makes one on first use.
+func (c *credentials) useStoredSecret(dir string) error {
+	if c.secret.given() {
+		return nil
+	}
+	c.secret.file = filepath.Join(dir, secretFile)
+	if _, err := os.Stat(c.secret.file); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return writeSecret(c.secret.file, rand.Text()+rand.Text())
+}
+
+// findAdminToken looks in the flags and the environment, and then in dir.
+func (c *credentials) findAdminToken(dir string) (string, error) {
+	if c.adminToken.given() {
+		return c.adminToken.read()
+	}
+	if c.secret.given() {
+		keys, err := c.keys()
+		if err != nil {
+			return "", err
+		}
+		return keys.AdminToken(), nil
+	}
+	token, err := readSecret(filepath.Join(dir, adminTokenFile))
+	if err != nil {
+		return "", fmt.Errorf("no admin credential: give the --data of a running serve, --admin-token or --secret (%w)", err)
+	}
+	return token, nil
+}

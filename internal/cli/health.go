@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+// causeTrailer says why a process is not serving, which the response cannot.
+const causeTrailer = "holdfast-cause-bin"
+
+// health answers gRPC health checks from the roles' own readiness. The empty
+// service name stands for the whole process.
+type health struct {
+	grpc_health_v1.UnimplementedHealthServer
+	roles    map[string]role // by service name; complete before serving starts
+	stopping atomic.Bool
+}
+
+func newHealth() *health { return &health{roles: make(map[string]role)} }
+
+func (h *health) ready(service string) error {
+	if h.stopping.Load() {
+		return errors.New("shutting down")
+	}
+	var errs []error
+	for name, r := range h.roles {
+		if service == "" || service == name {
+			errs = append(errs, r.Ready())
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
+	service := request.GetService()
+	if service != "" && h.roles[service] == nil {
+		return nil, status.Error(codes.NotFound, "this process has no such service")
+	}
+	if err := h.ready(service); err != nil {
+		notServing := &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_NOT_SERVING}
+		return notServing, grpc.SetTrailer(ctx, metadata.Pairs(causeTrailer, err.Error()))
+	}
+	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
+}
+
+// handler is the admin port of a role that has no admin API.
+func (h *health) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := h.ready(""); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+func healthCommand() *cobra.Command {
+	var grpcAddress, httpAddress string
+	cmd := &cobra.Command{
+		Use:   "health",
+		Short: "Exit with 0 if a process is ready",
+		Long: "Exit with 0 if a process is ready. It takes the process's own listen flags,\n" +
+			"so in a container that sets them as variables it needs none.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(cmd.Context(), rpc.Patience)
+			defer cancel()
+			check, target := checkGRPC, dialable(grpcAddress)
+			if httpAddress != "" && !cmd.Flags().Changed("grpc-listen") {
+				check, target = checkHTTP, dialable(httpAddress)
+			}
+			if err := check(ctx, target); err != nil {
+				return fmt.Errorf("%s is not ready: %s", target, fault.Message(err))
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "ok")
+			return nil
+		},
+	}
+	address.add(cmd.Flags(), &grpcAddress, "grpc-listen", defaultGRPCListen, "ask this gRPC port")
+	address.add(cmd.Flags(), &httpAddress, "listen", "", "ask this edge's /readyz instead")
+	return cmd
+}
+
+func checkGRPC(ctx context.Context, target string) error {
+	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var trailer metadata.MD
+	response, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.Trailer(&trailer))
+	if err == nil && response.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
+		return errors.New(strings.Join(trailer.Get(causeTrailer), "; "))
+	}
+	return err
+}
+
+func checkHTTP(ctx context.Context, target string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+target+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		body, _ := io.ReadAll(io.LimitReader(response.Body, 1024))
+		return fmt.Errorf("%s: %s", response.Status, strings.TrimSpace(string(body)))
+	}
+	return nil
+}

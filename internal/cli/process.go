@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+)
+
+const (
+	// httpShutdownWait lets quick calls finish. Streams have been ended by then.
+	httpShutdownWait = 10 * time.Second
+	// grpcShutdownWait is short because lease streams never end by themselves.
+	grpcShutdownWait = 500 * time.Millisecond
+)
+
+// A role is one of the four, as its process sees it.
+type role interface {
+	Run(context.Context) error
+	Ready() error
+}
+
+// A process starts its parts in order and stops them in reverse.
+type process struct {
+	log  *slog.Logger
+	keys *rpc.Keys
+	// ctx ends on a signal, or with the error of a part that failed.
+	ctx  context.Context
+	fail context.CancelCauseFunc
+
+	grpc   *grpc.Server
+	health *health
+	stops  []func()
+}
+
+// runProcess calls start, and stops what it started once ctx ends or a part fails.
+func runProcess(ctx context.Context, log *slog.Logger, keys *rpc.Keys, start func(*process) error) error {
+	p := &process{log: log, keys: keys, grpc: rpc.NewServer(keys), health: newHealth()}
+	p.ctx, p.fail = context.WithCancelCause(ctx)
+	grpc_health_v1.RegisterHealthServer(p.grpc, p.health)
+
+	if err := start(p); err != nil {
+		p.fail(err)
+	}
+	<-p.ctx.Done()
+	signalled := ctx.Err() != nil
+	if signalled {
+		log.Info("shutting down")
+	}
+	p.health.stopping.Store(true)
+	for _, stop := range slices.Backward(p.stops) {
+		stop()
+	}
+	if signalled {
+		return nil
+	}
+	return context.Cause(p.ctx)
+}
+
+func (p *process) dialer(role string) rpc.Dialer { return rpc.Dialer{Role: role, Keys: p.keys} }
+
+func (p *process) onStop(stop func()) { p.stops = append(p.stops, stop) }
+
+func (p *process) closeOnStop(what string, closeIt func() error) {
+	p.onStop(func() {
+		if err := closeIt(); err != nil {
+			p.log.Error("closing "+what, "error", err)
+		}
+	})
+}
+
+// listen opens the port of a flag. It returns nil for one that is not set.
+func (p *process) listen(flag, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen on --%s %s: %w", flag, address, cmp.Or(errors.Unwrap(err), err))
+	}
+	p.onStop(func() { _ = listener.Close() }) // its server has usually closed it
+	return listener, nil
+}
+
+// run keeps a role's background work going until it is the role's turn to stop.
+func (p *process) run(r role) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := r.Run(ctx); err != nil {
+			p.fail(err)
+		}
+	}()
+	p.onStop(func() {
+		cancel()
+		<-done
+	})
+}
+
+// awaitReady returns when r is ready, or with the reason that the process ends.
+func (p *process) awaitReady(r role) error {
+	for r.Ready() != nil {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-p.ctx.Done():
+			return context.Cause(p.ctx)
+		}
+	}
+	return nil
+}
+
+func (p *process) serveGRPC(listener net.Listener) {
+	if listener == nil {
+		return
+	}
+	go func() {
+		if err := p.grpc.Serve(listener); err != nil {
+			p.fail(fmt.Errorf("serving gRPC: %w", err))
+		}
+	}()
+	p.onStop(func() {
+		defer time.AfterFunc(grpcShutdownWait, p.grpc.Stop).Stop()
+		p.grpc.GracefulStop()
+	})
+}
+
+func (p *process) serveHTTP(listener net.Listener, handler http.Handler) {
+	if listener == nil {
+		return
+	}
+	// Read and write timeouts would cut streams, so handlers set their own deadlines.
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
+	}
+	go func() { p.fail(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
+	p.closeOnStop("the HTTP server", func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), httpShutdownWait)
+		defer cancel()
+		return errors.Join(server.Shutdown(ctx), server.Close())
+	})
+}
+
+// dialable turns an address to listen on into one that this machine can call.
+func dialable(address string) string {
+	host, port, _ := net.SplitHostPort(address)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port)
+}

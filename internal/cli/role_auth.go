@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/services/auth"
+)
+
+type authSettings struct {
+	config auth.Config
+}
+
+func (s *authSettings) addFlags(flags *pflag.FlagSet) {
+	count.add(flags, &s.config.MaxSessionsPerToken, "max-sessions-per-token", "10000", "at this many, a token's longest idle session makes room")
+}
+
+func (s *authSettings) open(p *process, dir string, at peers) (role, error) {
+	config := s.config
+	config.Dir, config.Shards = dir, at.shards
+	config.Dialer, config.Log = p.dialer("auth"), p.log.With("role", "auth")
+	service, err := auth.New(config)
+	if err != nil {
+		return nil, err
+	}
+	p.closeOnStop("auth's file", service.Close)
+	service.Register(p.grpc)
+	p.health.roles[authv1.AuthService_ServiceDesc.ServiceName] = service
+	return service, nil
+}
+
+func authCommand() *cobra.Command {
+	var (
+		settings authSettings
+		dir      string
+		at       peers
+	)
+	cmd := serviceCommand("auth", "Run the auth role: tokens, revocation and the cluster's record",
+		func(p *process, _ []string) (role, error) { return settings.open(p, dir, at) })
+	settings.addFlags(cmd.Flags())
+	addDataFlag(cmd.Flags(), &dir)
+	at.addShardsFlag(cmd.Flags())
+	return cmd
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-mcp/holdfast/edge"
+)
+
+type edgeSettings struct {
+	config       edge.Config
+	listen       string
+	noAuthPublic bool
+}
+
+func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
+	address.add(flags, &s.listen, "listen", defaultListen, "the clients' port: /mcp, /healthz and /readyz")
+	httpURL.add(flags, &s.config.PublicURL, "public-url", "", "the URL that clients use, if a proxy stands in front")
+	flags.StringSliceVar(&s.config.AllowedHosts, "allow-host", nil, "accept these `HOSTS` on loopback connections too")
+	flags.StringSliceVar(&s.config.AllowedOrigins, "allow-origin", nil, "let web pages from these `ORIGINS` call")
+	flags.BoolVar(&s.config.NoAuth, "no-auth", false, "ask for no token")
+	flags.BoolVar(&s.noAuthPublic, "no-auth-public", false, "allow --no-auth with a public address or URL")
+	kind[time.Duration]{duration.name, parseHeartbeat}.add(flags, &s.config.Heartbeat, "heartbeat", "15s", "how often a silent stream gets a comment; 0 for never")
+	size.add(flags, &s.config.MaxBodyBytes, "max-body", "16MiB", "the largest request body")
+	count.add(flags, &s.config.MaxJSONDepth, "max-json-depth", "512", "how deeply a request's JSON may nest")
+}
+
+func parseHeartbeat(text string) (time.Duration, error) {
+	if d, err := time.ParseDuration(text); err == nil && d == 0 {
+		return -1, nil // the Config's zero is its default
+	}
+	return parseDuration(text)
+}
+
+// An openEdge is an edge with its port, not yet serving.
+type openEdge struct {
+	*edge.Edge
+	listener net.Listener
+}
+
+func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
+	listener, err := p.listen("listen", s.listen)
+	if err != nil {
+		return openEdge{}, err
+	}
+	if s.config.NoAuth && !s.noAuthPublic && s.isPublic(listener) {
+		return openEdge{}, errors.New("--no-auth with a public address or --public-url lets anyone run the tools; add --no-auth-public if you mean that")
+	}
+	config := s.config
+	config.AuthAddress, config.Shards, config.DispatchAddresses = at.auth, at.shards, at.dispatch
+	config.Dialer, config.Log = p.dialer("edge"), p.log.With("role", "edge")
+	e, err := edge.New(config)
+	if err != nil {
+		return openEdge{}, err
+	}
+	p.health.roles["holdfast.edge"] = e
+	return openEdge{e, listener}, nil
+}
+
+func (s *edgeSettings) isPublic(listener net.Listener) bool {
+	bound, err := netip.ParseAddrPort(listener.Addr().String())
+	return err != nil || !bound.Addr().IsLoopback() || s.config.PublicURL != nil
+}
+
+func (e openEdge) start(p *process, admin net.Listener) {
+	p.run(e)
+	p.serveHTTP(admin, e.AdminHandler())
+	p.serveHTTP(e.listener, e.Handler())
+	p.onStop(e.Drain)
+}
+
+func edgeCommand() *cobra.Command {
+	var (
+		shared   processSettings
+		settings edgeSettings
+		at       peers
+	)
+	cmd := &cobra.Command{
+		Use:   "edge",
+		Short: "Run the edge role: HTTP for clients, and the admin API",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return shared.run(cmd.Context(), func(p *process, on ports) error {
+				e, err := settings.open(p, at)
+				if err != nil {
+					return err
+				}
+				p.serveGRPC(on.grpc)
+				e.start(p, on.admin)
+				p.log.Info("listening", "role", "edge", "http", e.listener.Addr().String(), "admin", on.admin.Addr().String(), "version", version())
+				return nil
+			})
+		},
+	}
+	shared.addFlags(cmd.Flags(), "", defaultAdminListen)
+	settings.addFlags(cmd.Flags())
+	at.addAuthFlag(cmd.Flags())
+	at.addShardsFlag(cmd.Flags())
+	addressList.add(cmd.Flags(), &at.dispatch, "dispatch", "", "where the dispatchers are (required)")
+	required(cmd.Flags(), "dispatch")
+	return cmd
+}

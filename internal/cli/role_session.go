@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/services/session"
+)
+
+type sessionSettings struct {
+	config session.Config
+}
+
+func (s *sessionSettings) addFlags(flags *pflag.FlagSet) {
+	duration.add(flags, &s.config.TTL, "session-ttl", "30m", "how long a session may be idle")
+	duration.add(flags, &s.config.UserStateTTL, "user-state-ttl", "24h", "how long a user's state is kept after its last write")
+	duration.add(flags, &s.config.LogRetention, "event-retention", "15m", "how long a stream can be resumed after it ends")
+	size.add(flags, &s.config.MaxStateBytes, "max-state", "1MiB", "the most state that a session may store")
+	count.add(flags, &s.config.MaxLogEvents, "max-events", "10000", "how many events a session's log keeps")
+	size.add(flags, &s.config.MaxLogBytes, "max-event-bytes", "64MiB", "how much a session's log keeps")
+}
+
+func (s *sessionSettings) open(p *process, dir, name string, at peers) (role, error) {
+	config := s.config
+	config.Dir, config.Name, config.AuthAddress, config.Shards = dir, name, at.auth, at.shards
+	config.Dialer, config.Log = p.dialer("session"), p.log.With("role", "session")
+	service, err := session.New(config)
+	if err != nil {
+		return nil, err
+	}
+	p.closeOnStop("the shard's file", service.Close)
+	service.Register(p.grpc)
+	p.health.roles[sessionv1.SessionService_ServiceDesc.ServiceName] = service
+	return service, nil
+}
+
+func sessionCommand() *cobra.Command {
+	var (
+		settings  sessionSettings
+		dir, name string
+		at        peers
+	)
+	cmd := serviceCommand("session", "Run one session shard: records, state and event logs",
+		func(p *process, _ []string) (role, error) { return settings.open(p, dir, name, at) })
+	settings.addFlags(cmd.Flags())
+	addDataFlag(cmd.Flags(), &dir)
+	kind[string]{"NAME", parseShardName}.add(cmd.Flags(), &name, "name", "", "this shard's name in --shards (required)")
+	required(cmd.Flags(), "name")
+	at.addAuthFlag(cmd.Flags())
+	at.addShardsFlag(cmd.Flags())
+	return cmd
+}

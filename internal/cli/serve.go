@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"io"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+)
+
+// localShard is the name of serve's one shard.
+const localShard = "local"
+
+type serveSettings struct {
+	processSettings
+	dir      string
+	auth     authSettings
+	session  sessionSettings
+	dispatch dispatchSettings
+	edge     edgeSettings
+}
+
+func serveCommand(options Options) *cobra.Command {
+	settings := serveSettings{dispatch: dispatchSettings{linked: options.Servers}}
+	cmd := &cobra.Command{
+		Use:     "serve [flags] [-- COMMAND ARGS…]",
+		Short:   "Run all four roles in one process",
+		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .",
+		Args:    commandAfterDashes,
+		RunE: func(cmd *cobra.Command, command []string) error {
+			greeting := newBanner(cmd.Flags(), &settings)
+			if err := settings.useStoredSecret(settings.dir); err != nil {
+				return err
+			}
+			return settings.run(cmd.Context(), func(p *process, on ports) error {
+				return settings.start(p, on, command, greeting, cmd.OutOrStdout())
+			})
+		},
+	}
+	flags := cmd.Flags()
+	settings.addFlags(flags, defaultGRPCListen, defaultAdminListen)
+	addDataFlag(flags, &settings.dir)
+	settings.auth.addFlags(flags)
+	settings.session.addFlags(flags)
+	settings.dispatch.addFlags(flags)
+	settings.edge.addFlags(flags)
+	return cmd
+}
+
+func (s *serveSettings) start(p *process, on ports, command []string, greeting banner, out io.Writer) error {
+	self := dialable(on.grpc.Addr().String())
+	at := peers{auth: self, shards: []*clusterv1.Shard{{Name: localShard, Address: self}}, dispatch: []string{self}}
+
+	edge, err := s.edge.open(p, at)
+	if err != nil {
+		return err
+	}
+	auth, err := s.auth.open(p, s.dir, at)
+	if err != nil {
+		return err
+	}
+	session, err := s.session.open(p, s.dir, localShard, at)
+	if err != nil {
+		return err
+	}
+	dispatch, err := s.dispatch.open(p, command, at)
+	if err != nil {
+		return err
+	}
+	// Only now is the folder known to be this process's own.
+	if !s.adminToken.given() {
+		if err := writeSecret(filepath.Join(s.dir, adminTokenFile), p.keys.AdminToken()); err != nil {
+			return err
+		}
+	}
+
+	// Any order would work. This one spares the log from warnings about waiting.
+	p.serveGRPC(on.grpc)
+	for _, service := range []role{auth, session, dispatch} {
+		p.run(service)
+		if err := p.awaitReady(service); err != nil {
+			return err
+		}
+	}
+	edge.start(p, on.admin)
+	if err := p.awaitReady(edge); err != nil {
+		return err
+	}
+	return greeting.print(p, out, self, edge.listener, on.admin)
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+)
+
+const (
+	defaultListen      = "127.0.0.1:8080"
+	defaultAdminListen = "127.0.0.1:8081"
+	defaultGRPCListen  = "127.0.0.1:9090"
+)
+
+// processSettings are the flags of every command that runs a role.
+type processSettings struct {
+	credentials
+	grpcListen, adminListen string
+	logLevel                slog.Level
+	logFormat               string
+}
+
+// addFlags takes the ports' defaults, where "" is off: a port that a role can do
+// without stays closed, so that the roles fit on one machine.
+func (s *processSettings) addFlags(flags *pflag.FlagSet, grpcListen, adminListen string) {
+	s.credentials.addFlags(flags)
+	address.add(flags, &s.grpcListen, "grpc-listen", grpcListen, "the gRPC port, with reflection and health")
+	address.add(flags, &s.adminListen, "admin-listen", adminListen, "the operator's HTTP port")
+	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
+	oneOf("text", "json").add(flags, &s.logFormat, "log-format", "text", "the format of the log on standard error")
+}
+
+func (s *processSettings) logger() *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+// ports are the listeners of processSettings. One that is off is nil.
+type ports struct {
+	grpc, admin net.Listener
+}
+
+// run opens the ports and runs a process that start fills with roles.
+func (s *processSettings) run(ctx context.Context, start func(*process, ports) error) error {
+	keys, err := s.keys()
+	if err != nil {
+		return err
+	}
+	return runProcess(ctx, s.logger(), keys, func(p *process) error {
+		grpcPort, grpcErr := p.listen("grpc-listen", s.grpcListen)
+		adminPort, adminErr := p.listen("admin-listen", s.adminListen)
+		if err := errors.Join(grpcErr, adminErr); err != nil {
+			return err
+		}
+		return start(p, ports{grpcPort, adminPort})
+	})
+}
+
+// peers say where the other roles are.
+type peers struct {
+	auth     string
+	shards   []*clusterv1.Shard
+	dispatch []string
+}
+
+func (p *peers) addAuthFlag(flags *pflag.FlagSet) {
+	address.add(flags, &p.auth, "auth", "", "where auth is (required)")
+	required(flags, "auth")
+}
+
+func (p *peers) addShardsFlag(flags *pflag.FlagSet) {
+	shardList.add(flags, &p.shards, "shards", "", "where the session shards are")
+}
+
+func required(flags *pflag.FlagSet, name string) {
+	if err := cobra.MarkFlagRequired(flags, name); err != nil {
+		panic(err)
+	}
+}
+
+// serviceCommand runs one of the three gRPC services by itself.
+func serviceCommand(use, short string, open func(p *process, args []string) (role, error)) *cobra.Command {
+	var settings processSettings
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return settings.run(cmd.Context(), func(p *process, on ports) error {
+				service, err := open(p, args)
+				if err != nil {
+					return err
+				}
+				p.serveGRPC(on.grpc)
+				p.serveHTTP(on.admin, p.health.handler())
+				p.run(service)
+				p.log.Info("listening", "role", cmd.Name(), "grpc", on.grpc.Addr().String(), "version", version())
+				return nil
+			})
+		},
+	}
+	settings.addFlags(cmd.Flags(), defaultGRPCListen, "")
+	return cmd
+}

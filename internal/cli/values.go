@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+)
+
+// A kind is a type of flag value that is checked as it is read.
+type kind[T any] struct {
+	name  string
+	parse func(string) (T, error)
+}
+
+var (
+	address  = kind[string]{"HOST:PORT", parseAddress}
+	size     = kind[int]{"SIZE", parseSize}
+	count    = kind[int]{"N", parseCount}
+	duration = kind[time.Duration]{"DURATION", parseDuration}
+	httpURL  = kind[*url.URL]{"URL", parseURL}
+
+	addressList = kind[[]string]{"HOST:PORT,…", listOf(parseAddress)}
+	shardList   = kind[[]*clusterv1.Shard]{"NAME=ADDR,…", parseShards}
+)
+
+// add defines a flag of this kind. Its default is given as a user would type it.
+func (k kind[T]) add(flags *pflag.FlagSet, target *T, name, initial, usage string) {
+	value := &flagValue[T]{kind: k, target: target}
+	if initial != "" {
+		if err := value.Set(initial); err != nil {
+			panic(fmt.Sprintf("the default of --%s: %v", name, err))
+		}
+	}
+	flags.Var(value, name, usage)
+}
+
+type flagValue[T any] struct {
+	kind   kind[T]
+	target *T
+	text   string
+}
+
+func (v *flagValue[T]) String() string { return v.text }
+func (v *flagValue[T]) Type() string   { return v.kind.name }
+
+func (v *flagValue[T]) Set(text string) (err error) {
+	v.text = strings.TrimSpace(text)
+	*v.target, err = v.kind.parse(v.text)
+	return err
+}
+
+func oneOf[T ~string](choices ...T) kind[T] {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return kind[T]{strings.Join(names, "|"), func(text string) (T, error) {
+		if !slices.Contains(names, text) {
+			return "", fmt.Errorf("want one of %s", strings.Join(names, ", "))
+		}
+		return T(text), nil
+	}}
+}
+
+func listOf[T any](parse func(string) (T, error)) func(string) ([]T, error) {
+	return func(text string) ([]T, error) {
+		var list []T
+		for item := range strings.SplitSeq(text, ",") {
+			if item = strings.TrimSpace(item); item == "" {
+				continue
+			}
+			value, err := parse(item)
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, value)
+		}
+		if len(list) == 0 {
+			return nil, errors.New("the list is empty")
+		}
+		return list, nil
+	}
+}
+
+func parseAddress(text string) (string, error) {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%q is not HOST:PORT", text)
+	}
+	return text, nil
+}
+
+func parseSize(text string) (int, error) {
+	bytes, err := humanize.ParseBytes(text)
+	if err != nil || bytes == 0 || bytes > math.MaxInt32 {
+		return 0, errors.New("want a size below 2GiB, such as 4096 or 16MiB")
+	}
+	return int(bytes), nil
+}
+
+func parseCount(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n <= 0 {
+		return 0, errors.New("want a whole number above zero")
+	}
+	return n, nil
+}
+
+// parseDuration also takes whole days, which is how people think of tokens.
+func parseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour
+	}
+	if err != nil || d <= 0 {
+		return 0, errors.New("want a time above zero, such as 45s, 30m or 90d")
+	}
+	return d, nil
+}
+
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("want a URL that starts with http:// or https://")
+	}
+	return u, nil
+}
+
+// A shard's name becomes part of a file name.
+var shardNamePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func parseShardName(text string) (string, error) {
+	if !shardNamePattern.MatchString(text) {
+		return "", fmt.Errorf("%q is no shard name: use up to 63 letters, digits, dots, dashes and underscores", text)
+	}
+	return text, nil
+}
+
+func parseShard(text string) (*clusterv1.Shard, error) {
+	name, addr, ok := strings.Cut(text, "=")
+	if !ok {
+		return nil, fmt.Errorf("%q is not NAME=HOST:PORT", text)
+	}
+	name, nameErr := parseShardName(strings.TrimSpace(name))
+	addr, addrErr := parseAddress(strings.TrimSpace(addr))
+	return &clusterv1.Shard{Name: name, Address: addr}, errors.Join(nameErr, addrErr)
+}
+
+func parseShards(text string) ([]*clusterv1.Shard, error) {
+	shards, err := listOf(parseShard)(text)
+	for i, shard := range shards {
+		for _, earlier := range shards[:i] {
+			if earlier.GetName() == shard.GetName() || earlier.GetAddress() == shard.GetAddress() {
+				return nil, fmt.Errorf("shards %s and %s share a name or an address", earlier.GetName(), shard.GetName())
+			}
+		}
+	}
+	return shards, err
+}
