@@ -120,6 +120,7 @@ func (c *Catalog) List(call *client.Call, cursor jsonrpc.Value) (jsonrpc.Message
 	c.mu.Lock()
 	key := pageKey{view: v, method: method, cursor: string(cursor), changes: v.changes[subject]}
 	cached, ok := c.pages.Get(key)
+	v.listed[subject] = true
 	c.mu.Unlock()
 	if ok && time.Since(cached.fetched) < freshFor {
 		return cached.response, nil
@@ -135,7 +136,6 @@ func (c *Catalog) List(call *client.Call, cursor jsonrpc.Value) (jsonrpc.Message
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	v.listed[subject] = true
 	if len(cursor)+len(response.Result()) <= maxPageBytes {
 		c.pages.Add(key, page{response: response, fetched: time.Now()})
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -81,7 +80,7 @@ func (c *Conn) roundTrip(ctx context.Context, e *exchange, request upstream.Outg
 		if c.take(e.id) == nil { // it answered, and then ended
 			return <-e.response, nil
 		}
-		return jsonrpc.Message{}, jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q stopped: %v", c.config.Name, c.cause))
+		return jsonrpc.Message{}, jsonrpc.OutcomeUnknown(c.cause.Error())
 	case <-ctx.Done():
 		cause := context.Cause(ctx)
 		if c.take(e.id) != nil && request.Message.Method != protocol.MethodInitialize {
@@ -97,7 +96,7 @@ func (c *Conn) unsent(ctx context.Context, err error) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	case <-c.ended:
-		return errors.Join(ErrUnsent, jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q stopped: %v", c.config.Name, c.cause))
+		return errors.Join(ErrUnsent, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", c.cause))
 	case <-time.After(causeWait):
 		return jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q did not take the request: %v", c.config.Name, err)
 	}

@@ -1,0 +1,65 @@
+package catalog
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/linked"
+)
+
+func TestPagesAreCachedUntilTheListChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var requests atomic.Int32
+		server := mcp.NewServer(&mcp.Implementation{Name: "paged"}, &mcp.ServerOptions{PageSize: 1})
+		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+			return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+				if method == "prompts/list" {
+					requests.Add(1)
+				}
+				return next(ctx, method, request)
+			}
+		})
+		server.AddPrompt(&mcp.Prompt{Name: "beta"}, nil)
+		server.AddPrompt(&mcp.Prompt{Name: "gamma"}, nil)
+
+		log, hello := slog.New(slog.DiscardHandler), handshake.Own("test")
+		p := pool.New("d1", pool.Config{Server: linked.New(server, nil, log), IdleTimeout: time.Hour, Own: hello, Log: log})
+		go p.Run(t.Context())
+		catalog := New(p)
+
+		list := func(cursor jsonrpc.Value, want string) (next jsonrpc.Value) {
+			t.Helper()
+			lister := &client.Client{Hello: hello, Limits: client.Limits{Calls: 1}}
+			call, err := lister.Begin(t.Context(), nil, jsonrpc.NewRequest([]byte("1"), "prompts/list", nil), false)
+			if err != nil {
+				t.Fatal(err)
+			}
+			response, err := catalog.List(call, cursor)
+			if err != nil || !strings.Contains(string(response.Result()), want) {
+				t.Fatalf("List = %s, %v; want %s", response.Encode(), err, want)
+			}
+			result, _ := jsonrpc.ParseObject(response.Result())
+			return result.Get("nextCursor")
+		}
+		for range 3 {
+			list(list(nil, "beta"), "gamma")
+		}
+		if got := requests.Load(); got != 2 {
+			t.Errorf("the server was asked %d times for two pages", got)
+		}
+		server.AddPrompt(&mcp.Prompt{Name: "alpha"}, nil)
+		time.Sleep(time.Second) // of the bubble's clock: the SDK delays its notification
+		list(nil, "alpha")
+	})
+}
