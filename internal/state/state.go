@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"time"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
@@ -36,14 +35,13 @@ var (
 // A Client reaches all the state in a cluster. A process should have one, since
 // it is what makes writers of a key take turns.
 type Client struct {
-	router   *shard.Router
-	patience time.Duration
-	turns    turns
+	router *shard.Router
+	turns  turns
 }
 
 // NewClient returns a Client that works while router runs.
 func NewClient(router *shard.Router) *Client {
-	return &Client{router: router, patience: rpc.Patience, turns: turns{queues: make(map[turnKey]*queue)}}
+	return &Client{router: router, turns: turns{queues: make(map[turnKey]*queue)}}
 }
 
 // For returns a session's state, or the user's if session is empty.
@@ -175,7 +173,7 @@ func (s *Store) put(ctx context.Context, key string, value []byte, expected *uin
 
 // call is shard.Call with a bounded wait, and errors that are fit for a client.
 func call[T any](ctx context.Context, s *Store, attempt func(context.Context, *shard.Shard) (T, error)) (T, error) {
-	bounded, cancel := context.WithTimeout(ctx, s.client.patience)
+	bounded, cancel := context.WithTimeout(ctx, rpc.Patience)
 	defer cancel()
 	result, err := shard.Call(bounded, s.client.router, s.owner, attempt)
 	if err == nil {
