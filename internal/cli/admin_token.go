@@ -82,10 +82,7 @@ func tokenState(t *authv1.Token) string {
 }
 
 func revokeToken(ctx context.Context, c *adminClient, args []string) error {
-	id := args[0]
-	if strings.HasPrefix(id, ident.TokenPrefix) {
-		id = ident.TokenID(id) // the token itself must not go into a URL
-	}
+	id := ident.ResolveTokenID(args[0]) // the token itself must not go into a URL
 	var revoked authv1.RevokeTokenResponse
 	if err := c.call(ctx, http.MethodDelete, c.url("tokens", id), nil, &revoked); err != nil {
 		return err

@@ -23,7 +23,7 @@ const (
 )
 
 func addDataFlag(flags *pflag.FlagSet, dir *string) {
-	flags.StringVar(dir, "data", filepath.Join(xdg.StateHome, "holdfast"), "the `FOLDER` for stored data and generated secrets")
+	folder.add(flags, dir, "data", filepath.Join(xdg.StateHome, "holdfast"), "where stored data and generated secrets are kept")
 }
 
 // A secretFlag is given as --NAME, or read from --NAME-file.
@@ -44,7 +44,7 @@ func (s *secretFlag) read() (string, error) {
 		return strings.TrimSpace(s.value), nil
 	}
 	if s.value != "" {
-		return "", fmt.Errorf("give --%s or --%[1]s-file, not both", s.name)
+		return "", fmt.Errorf("give --%s or --%[1]s-file, not both: an environment variable counts too", s.name)
 	}
 	value, err := readSecret(s.file)
 	if err != nil {

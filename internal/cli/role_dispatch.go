@@ -81,17 +81,20 @@ func dispatchCommand(options Options) *cobra.Command {
 	var at peers
 	cmd := serviceCommand("dispatch [flags] [-- COMMAND ARGS…]", "Run the dispatch role: the MCP servers and the calls to them",
 		func(p *process, command []string) (role, error) { return settings.open(p, command, at) })
-	cmd.Args = commandAfterDashes
+	takeServerCommand(cmd)
 	settings.addFlags(cmd.Flags())
 	at.addAuthFlag(cmd.Flags())
 	at.addShardsFlag(cmd.Flags())
 	return cmd
 }
 
-// commandAfterDashes insists on "--", so that no flag goes to the wrong program.
-func commandAfterDashes(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-		return fmt.Errorf("put -- before the server's command: %s -- %s …", cmd.CommandPath(), args[0])
+// takeServerCommand insists on "--", so that no flag goes to the wrong program.
+func takeServerCommand(cmd *cobra.Command) {
+	cmd.Flags().SetInterspersed(false) // or the server's flags are refused as Holdfast's
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+			return fmt.Errorf("put -- before the server's command: %s -- %s …", cmd.CommandPath(), args[0])
+		}
+		return nil
 	}
-	return nil
 }

@@ -27,7 +27,6 @@ func serveCommand(options Options) *cobra.Command {
 		Use:     "serve [flags] [-- COMMAND ARGS…]",
 		Short:   "Run all four roles in one process",
 		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .",
-		Args:    commandAfterDashes,
 		RunE: func(cmd *cobra.Command, command []string) error {
 			greeting := newBanner(cmd.Flags(), &settings)
 			if err := settings.useStoredSecret(settings.dir); err != nil {
@@ -38,6 +37,7 @@ func serveCommand(options Options) *cobra.Command {
 			})
 		},
 	}
+	takeServerCommand(cmd)
 	flags := cmd.Flags()
 	settings.addFlags(flags, defaultGRPCListen, defaultAdminListen)
 	addDataFlag(flags, &settings.dir)

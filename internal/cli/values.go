@@ -6,7 +6,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
 // A kind is a type of flag value that is checked as it is read.
@@ -30,6 +30,7 @@ var (
 	count    = kind[int]{"N", parseCount}
 	duration = kind[time.Duration]{"DURATION", parseDuration}
 	httpURL  = kind[*url.URL]{"URL", parseURL}
+	folder   = kind[string]{"FOLDER", parseFolder}
 
 	addressList = kind[[]string]{"HOST:PORT,…", listOf(parseAddress)}
 	shardList   = kind[[]*clusterv1.Shard]{"NAME=ADDR,…", parseShards}
@@ -140,18 +141,22 @@ func parseURL(text string) (*url.URL, error) {
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("want a URL that starts with http:// or https://")
 	}
+	if u.User != nil || strings.ContainsAny(text, "?#") {
+		return nil, errors.New("want a URL with no user, query or fragment")
+	}
 	return u, nil
 }
 
-// A shard's name becomes part of a file name.
-var shardNamePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-
-func parseShardName(text string) (string, error) {
-	if !shardNamePattern.MatchString(text) {
-		return "", fmt.Errorf("%q is no shard name: use up to 63 letters, digits, dots, dashes and underscores", text)
+// parseFolder keeps an unset shell variable from putting the secrets into the
+// working folder, which is often the one that is served.
+func parseFolder(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("want the path of a folder")
 	}
 	return text, nil
 }
+
+func parseShardName(text string) (string, error) { return text, shard.CheckName(text) }
 
 func parseShard(text string) (*clusterv1.Shard, error) {
 	name, addr, ok := strings.Cut(text, "=")
@@ -165,10 +170,10 @@ func parseShard(text string) (*clusterv1.Shard, error) {
 
 func parseShards(text string) ([]*clusterv1.Shard, error) {
 	shards, err := listOf(parseShard)(text)
-	for i, shard := range shards {
+	for i, later := range shards {
 		for _, earlier := range shards[:i] {
-			if earlier.GetName() == shard.GetName() || earlier.GetAddress() == shard.GetAddress() {
-				return nil, fmt.Errorf("shards %s and %s share a name or an address", earlier.GetName(), shard.GetName())
+			if earlier.GetName() == later.GetName() || earlier.GetAddress() == later.GetAddress() {
+				return nil, fmt.Errorf("shards %s and %s share a name or an address", earlier.GetName(), later.GetName())
 			}
 		}
 	}

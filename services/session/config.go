@@ -3,14 +3,13 @@ package session
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
-	"regexp"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
 // Config configures a shard. A limit or a duration left at zero has its default.
@@ -54,13 +53,8 @@ type Config struct {
 	Log *slog.Logger
 }
 
-// A name is part of a file's name and of gRPC metadata.
-var validName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,128}$`)
-
 func (c Config) check() error {
 	switch {
-	case !validName.MatchString(c.Name):
-		return fmt.Errorf("the shard name %q must be 1 to 128 letters, digits, dots, dashes or underscores", c.Name)
 	case c.AuthAddress == "":
 		return errors.New("a shard needs the auth service's address")
 	case min(c.TTL, c.UserStateTTL, c.LogRetention) < 0:
@@ -68,7 +62,7 @@ func (c Config) check() error {
 	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxLogStreams, c.MaxFollowers) < 0:
 		return errors.New("a shard's limits cannot be negative")
 	default:
-		return nil
+		return shard.CheckName(c.Name)
 	}
 }
 
