@@ -58,9 +58,7 @@ func play(part string, args []string) {
 	case "environment":
 		fmt.Printf(`{"jsonrpc":"2.0","method":%q}`+"\n", strings.Join(os.Environ(), " "))
 	case "stubborn":
-		signal.Ignore(syscall.SIGTERM, syscall.SIGINT)
-		defer must(net.Dial("tcp", args[0])).Close()
-		time.Sleep(lifetime)
+		linger(args[0])
 	case "stubborn-parent":
 		startGrandchild(args)
 		play("stubborn", args)
@@ -84,6 +82,13 @@ func play(part string, args []string) {
 		fmt.Println("replaced")
 		time.Sleep(lifetime)
 	}
+}
+
+// linger answers the roll, and ignores all but KILL.
+func linger(roll string) {
+	signal.Ignore(syscall.SIGTERM, syscall.SIGINT)
+	defer must(net.Dial("tcp", roll)).Close()
+	time.Sleep(lifetime)
 }
 
 func startGrandchild(args []string) {
