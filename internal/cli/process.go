@@ -53,18 +53,16 @@ func runProcess(ctx context.Context, log *slog.Logger, keys *rpc.Keys, start fun
 		p.fail(err)
 	}
 	<-p.ctx.Done()
-	signalled := ctx.Err() != nil
-	if signalled {
+	failure := context.Cause(p.ctx)
+	if errors.Is(failure, context.Cause(ctx)) { // a signal
 		log.Info("shutting down")
+		failure = nil
 	}
 	p.health.stopping.Store(true)
 	for _, stop := range slices.Backward(p.stops) {
 		stop()
 	}
-	if signalled {
-		return nil
-	}
-	return context.Cause(p.ctx)
+	return failure
 }
 
 func (p *process) dialer(role string) rpc.Dialer { return rpc.Dialer{Role: role, Keys: p.keys} }
