@@ -39,6 +39,15 @@ func TestLogNamesTheCauseButNoSecret(t *testing.T) {
 	}
 }
 
+func TestRequestRefusedUnreadIsLoggedWithItsMethod(t *testing.T) {
+	r := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"initialize"}`))
+	var log strings.Builder
+	failing(&log, new(error(OriginNotAllowed.Errorf("no")))).ServeHTTP(httptest.NewRecorder(), r)
+	if !strings.Contains(log.String(), "rpc_method=initialize") {
+		t.Errorf("logged %s", &log)
+	}
+}
+
 func TestUnknownErrorIsLoggedButNotShown(t *testing.T) {
 	var log strings.Builder
 	w := httptest.NewRecorder()

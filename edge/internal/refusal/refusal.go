@@ -4,8 +4,10 @@ package refusal
 
 import (
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -100,11 +102,28 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 			// The client hung up, which is no outage. Returning would send a 200.
 			panic(http.ErrAbortHandler)
 		}
+		if refused.Request.Kind == 0 && refused.Reason != BodyTooLarge {
+			refused.Request = glance(w, r)
+		}
 		body := refused.encode()
 		journal.record(r, refused, body)
 		refused.setHeaders(w.Header())
 		reply.Whole(w, refused.Reason.Status, reply.JSON, body)
 	})
+}
+
+// glance finds the message of a request that was refused unread. It may be a
+// stranger's, so only a small body that comes quickly is looked at.
+func glance(w http.ResponseWriter, r *http.Request) jsonrpc.Message {
+	const limit, timeout = 64 << 10, time.Second
+	if r.ContentLength == 0 || r.ContentLength > limit {
+		return jsonrpc.Message{}
+	}
+	// Whatever fails here, the first cause stands.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout))
+	body, _ := io.ReadAll(io.LimitReader(r.Body, limit))
+	message, _ := jsonrpc.Parse(body)
+	return message
 }
 
 func (e *Error) encode() []byte {

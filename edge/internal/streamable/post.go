@@ -19,8 +19,6 @@ const (
 	bodyTimeout = time.Minute
 	// smallBody is as much memory as a Content-Length is trusted with.
 	smallBody = 64 << 10
-	// glanceTimeout bounds the wait for the body of a request already refused.
-	glanceTimeout = time.Second
 )
 
 func (x *exchange) post() error {
@@ -62,7 +60,7 @@ func (x *exchange) readMessage() (err error) {
 	if mediaType, _, _ := mime.ParseMediaType(x.r.Header.Get("Content-Type")); mediaType != reply.JSON {
 		return refusal.WrongContentType.Errorf("Content-Type must be %s", reply.JSON)
 	}
-	if err := x.readBody(x.MaxBodyBytes, bodyTimeout); err != nil {
+	if err := x.readBody(); err != nil {
 		return err
 	}
 	if err := jsonrpc.CheckDepth(x.body, x.MaxJSONDepth); err != nil {
@@ -74,14 +72,14 @@ func (x *exchange) readMessage() (err error) {
 	return nil
 }
 
-func (x *exchange) readBody(limit int, timeout time.Duration) error {
-	x.body = []byte{}
+func (x *exchange) readBody() error {
+	limit := x.MaxBodyBytes
 	tooLarge := func() error {
 		return refusal.BodyTooLarge.Errorf("the body is larger than the limit of %d bytes (--max-body)", limit)
 	}
 	// Setting a deadline fails only on a connection whose reads fail too.
 	connection := http.NewResponseController(x.w)
-	_ = connection.SetReadDeadline(time.Now().Add(timeout))
+	_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
 	if x.r.ContentLength > int64(limit) {
 		x.w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
 		return tooLarge()
@@ -92,7 +90,7 @@ func (x *exchange) readBody(limit int, timeout time.Duration) error {
 		return tooLarge()
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return refusal.BodyTooSlow.Errorf("the body did not arrive within %v", timeout)
+		return refusal.BodyTooSlow.Errorf("the body did not arrive within %v", bodyTimeout)
 	}
 	if err != nil {
 		return refusal.BodyUnreadable.Errorf("reading the body: %v", err)
@@ -102,14 +100,10 @@ func (x *exchange) readBody(limit int, timeout time.Duration) error {
 	return nil
 }
 
-// describe adds to a refusal the message that it refuses. Of a request that was
-// refused unread, such as a stranger's, only a small body is looked at.
+// describe adds to a refusal the message that it refuses, if that has been read.
 func (x *exchange) describe(err error) error {
 	if err == nil {
 		return nil
-	}
-	if x.body == nil && x.readBody(smallBody, glanceTimeout) == nil {
-		x.message, _ = jsonrpc.Parse(x.body) // the first cause stands
 	}
 	refused := refusal.From(err)
 	refused.Request = x.message
