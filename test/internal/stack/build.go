@@ -1,0 +1,97 @@
+package stack
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// A Program is one of the repository's main packages.
+type Program string
+
+// The programs that tests run.
+const (
+	Holdfast Program = "cmd/holdfast"
+	// GoServer is Holdfast with a Go server linked in.
+	GoServer    Program = "test/internal/fixture/goserver"
+	StdioServer Program = "test/internal/fixture/stdioserver"
+)
+
+var (
+	binDir string
+	builds = map[Program]func() error{
+		Holdfast: buildOnce(Holdfast, hasRace()),
+		GoServer: buildOnce(GoServer, hasRace()),
+		// It is started hundreds of times, and is not under test.
+		StdioServer: buildOnce(StdioServer, false),
+	}
+)
+
+// Main is the TestMain of every package that starts a stack.
+func Main(m *testing.M) {
+	// These tests mostly wait for leases and timeouts, so more of them than there
+	// are cores can run at once. A -parallel flag is parsed later, and wins.
+	err := flag.Set("test.parallel", strconv.Itoa(3*runtime.GOMAXPROCS(0)))
+	if err == nil {
+		binDir, err = os.MkdirTemp("", "holdfast-test-")
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(binDir)
+	m.Run()
+}
+
+// Path returns the program's binary, which is built on first use.
+func (p Program) Path(t testing.TB) string {
+	t.Helper()
+	if err := builds[p](); err != nil {
+		t.Fatalf("building %s: %v", p, err)
+	}
+	return filepath.Join(binDir, filepath.Base(string(p)))
+}
+
+// Root returns the repository's folder.
+func Root() string {
+	_, thisFile, _, _ := runtime.Caller(0)
+	return filepath.Join(thisFile, "../../../..")
+}
+
+func buildOnce(p Program, race bool) func() error {
+	return sync.OnceValue(func() error {
+		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-w", "-o", binDir, "./"+string(p))
+		build.Dir = Root()
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, output)
+		}
+		return visitSources()
+	})
+}
+
+func hasRace() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// visitSources keeps go test from reusing a result after the product has
+// changed. It cannot see what the binaries are built from, but it does watch
+// the folders that a test reads.
+func visitSources() error {
+	return filepath.WalkDir(Root(), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && path != Root() && (entry.Name() == "node_modules" || strings.HasPrefix(entry.Name(), ".")) {
+			return fs.SkipDir
+		}
+		return err
+	})
+}

@@ -1,0 +1,6 @@
+package stack
+
+import "syscall"
+
+// tether ends a process even if the tests die with no chance to clean up.
+func tether() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
