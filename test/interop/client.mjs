@@ -1,0 +1,53 @@
+// The TypeScript SDK's client, driven by lines of JSON.
+//
+// In:  {"id", "command", "params"}. Commands run concurrently.
+// Out: {"id", "result"} or {"id", "error"} for each, and {"event", ...} at any time.
+import { createInterface } from "node:readline";
+import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+
+const report = (line) => console.log(JSON.stringify(line));
+
+const client = new Client({ name: "typescript-sdk", version: "1" });
+client.onerror = (error) => report({ event: "error", message: error.message });
+client.fallbackNotificationHandler = async ({ method }) => report({ event: "notification", rpc: method });
+
+async function reportingFetch(url, init) {
+  const response = await fetch(url, init);
+  const rpc = init.body && JSON.parse(init.body).method;
+  report({ event: "response", method: init.method, rpc, status: response.status });
+  return response;
+}
+
+const commands = {
+  async connect({ url, token }) {
+    const transport = new StreamableHTTPClientTransport(new URL(url), {
+      fetch: reportingFetch,
+      requestInit: { headers: { Authorization: `Bearer ${token}` } },
+      // By default the SDK tries twice, which a restart on a busy machine outlasts.
+      reconnectionOptions: {
+        maxRetries: 100,
+        initialReconnectionDelay: 1000,
+        maxReconnectionDelay: 1000,
+        reconnectionDelayGrowFactor: 1,
+      },
+    });
+    await client.connect(transport);
+  },
+  sessionId: () => client.transport.sessionId,
+  listTools: (params) => client.listTools(params),
+  callTool: (params) => client.callTool(params),
+};
+
+async function run({ id, command, params }) {
+  try {
+    report({ id, result: (await commands[command](params)) ?? null });
+  } catch (error) {
+    report({ id, error: { code: error.code, message: error.message } });
+  }
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  run(JSON.parse(line));
+}
+process.exit();
