@@ -34,6 +34,9 @@ const (
 	// reply. Any other becomes a logged stream, or without a session comes back
 	// message by message.
 	Delivery_DELIVERY_STREAM Delivery = 2
+	// Everything, the response too, goes on the session's standalone stream. The
+	// Call is answered with stream 0 once the request is recorded there.
+	Delivery_DELIVERY_STANDALONE Delivery = 3
 )
 
 // Enum value maps for Delivery.
@@ -42,11 +45,13 @@ var (
 		0: "DELIVERY_UNSPECIFIED",
 		1: "DELIVERY_REPLY",
 		2: "DELIVERY_STREAM",
+		3: "DELIVERY_STANDALONE",
 	}
 	Delivery_value = map[string]int32{
 		"DELIVERY_UNSPECIFIED": 0,
 		"DELIVERY_REPLY":       1,
 		"DELIVERY_STREAM":      2,
+		"DELIVERY_STANDALONE":  3,
 	}
 )
 
@@ -178,14 +183,16 @@ func (x *DescribeResponse) GetDraining() bool {
 
 type CallRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The session's handle. Empty for initialize and for callers with no session.
+	// The session's handle. Empty for callers with no session, and for an
+	// initialize that comes before its session.
 	Session string `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
 	// The path that the request came to, such as "/mcp".
 	Endpoint string `protobuf:"bytes,2,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	// For callers with no session, the version that they speak.
 	ProtocolVersion string   `protobuf:"bytes,3,opt,name=protocol_version,json=protocolVersion,proto3" json:"protocol_version,omitempty"`
 	Delivery        Delivery `protobuf:"varint,4,opt,name=delivery,proto3,enum=holdfast.dispatch.v1.Delivery" json:"delivery,omitempty"`
-	// The request, as JSON.
+	// The request as JSON, or a batch of them as an array. A batch runs at once
+	// and shares one stream, or one Reply that is an array.
 	Message       []byte `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -624,11 +631,12 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x0fDeliverResponse\")\n" +
 	"\rAttachRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\"\x10\n" +
-	"\x0eAttachResponse*M\n" +
+	"\x0eAttachResponse*f\n" +
 	"\bDelivery\x12\x18\n" +
 	"\x14DELIVERY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eDELIVERY_REPLY\x10\x01\x12\x13\n" +
-	"\x0fDELIVERY_STREAM\x10\x022\xc3\x03\n" +
+	"\x0fDELIVERY_STREAM\x10\x02\x12\x17\n" +
+	"\x13DELIVERY_STANDALONE\x10\x032\xc3\x03\n" +
 	"\x0fDispatchService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12^\n" +
 	"\bDescribe\x12%.holdfast.dispatch.v1.DescribeRequest\x1a&.holdfast.dispatch.v1.DescribeResponse\"\x03\x90\x02\x01\x12O\n" +

@@ -23,6 +23,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Transport is how a session's client is connected.
+type Transport int32
+
+const (
+	Transport_TRANSPORT_UNSPECIFIED     Transport = 0
+	Transport_TRANSPORT_STREAMABLE_HTTP Transport = 1
+	// HTTP+SSE, of 2024-11-05. The standalone stream carries the responses too.
+	Transport_TRANSPORT_SSE Transport = 2
+)
+
+// Enum value maps for Transport.
+var (
+	Transport_name = map[int32]string{
+		0: "TRANSPORT_UNSPECIFIED",
+		1: "TRANSPORT_STREAMABLE_HTTP",
+		2: "TRANSPORT_SSE",
+	}
+	Transport_value = map[string]int32{
+		"TRANSPORT_UNSPECIFIED":     0,
+		"TRANSPORT_STREAMABLE_HTTP": 1,
+		"TRANSPORT_SSE":             2,
+	}
+)
+
+func (x Transport) Enum() *Transport {
+	p := new(Transport)
+	*p = x
+	return p
+}
+
+func (x Transport) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Transport) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_session_v1_record_proto_enumTypes[0].Descriptor()
+}
+
+func (Transport) Type() protoreflect.EnumType {
+	return &file_holdfast_session_v1_record_proto_enumTypes[0]
+}
+
+func (x Transport) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Transport.Descriptor instead.
+func (Transport) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_record_proto_rawDescGZIP(), []int{0}
+}
+
 // Session is one MCP client's session.
 type Session struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -34,7 +85,8 @@ type Session struct {
 	// The token that opened the session.
 	TokenId string `protobuf:"bytes,4,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
 	// The path that it was opened on, such as "/mcp".
-	Endpoint  string                 `protobuf:"bytes,5,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	Endpoint string `protobuf:"bytes,5,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	// Unset on the HTTP+SSE transport until initialize arrives.
 	Handshake *Handshake             `protobuf:"bytes,6,opt,name=handshake,proto3" json:"handshake,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Right to about a minute, because edges cache the record.
@@ -44,8 +96,12 @@ type Session struct {
 	// From logging/setLevel. Empty if the client set none.
 	LogLevel string `protobuf:"bytes,10,opt,name=log_level,json=logLevel,proto3" json:"log_level,omitempty"`
 	// The URIs of the resources that the client subscribed to.
-	Subscriptions []string `protobuf:"bytes,11,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
-	Home          *Home    `protobuf:"bytes,12,opt,name=home,proto3" json:"home,omitempty"`
+	Subscriptions []string  `protobuf:"bytes,11,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	Home          *Home     `protobuf:"bytes,12,opt,name=home,proto3" json:"home,omitempty"`
+	Transport     Transport `protobuf:"varint,13,opt,name=transport,proto3,enum=holdfast.session.v1.Transport" json:"transport,omitempty"`
+	// A hash of each list as the client last got it, by method, such as
+	// "tools/list". A new home compares them to learn what has changed.
+	Listed        map[string]uint64 `protobuf:"bytes,14,rep,name=listed,proto3" json:"listed,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -160,6 +216,20 @@ func (x *Session) GetSubscriptions() []string {
 func (x *Session) GetHome() *Home {
 	if x != nil {
 		return x.Home
+	}
+	return nil
+}
+
+func (x *Session) GetTransport() Transport {
+	if x != nil {
+		return x.Transport
+	}
+	return Transport_TRANSPORT_UNSPECIFIED
+}
+
+func (x *Session) GetListed() map[string]uint64 {
+	if x != nil {
+		return x.Listed
 	}
 	return nil
 }
@@ -351,7 +421,7 @@ var File_holdfast_session_v1_record_proto protoreflect.FileDescriptor
 
 const file_holdfast_session_v1_record_proto_rawDesc = "" +
 	"\n" +
-	" holdfast/session/v1/record.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"holdfast/cluster/v1/envelope.proto\"\xe2\x03\n" +
+	" holdfast/session/v1/record.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"holdfast/cluster/v1/envelope.proto\"\x9d\x05\n" +
 	"\aSession\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\tR\x06handle\x12-\n" +
@@ -367,7 +437,12 @@ const file_holdfast_session_v1_record_proto_rawDesc = "" +
 	"\tlog_level\x18\n" +
 	" \x01(\tR\blogLevel\x12$\n" +
 	"\rsubscriptions\x18\v \x03(\tR\rsubscriptions\x12-\n" +
-	"\x04home\x18\f \x01(\v2\x19.holdfast.session.v1.HomeR\x04home\"\x88\x01\n" +
+	"\x04home\x18\f \x01(\v2\x19.holdfast.session.v1.HomeR\x04home\x12<\n" +
+	"\ttransport\x18\r \x01(\x0e2\x1e.holdfast.session.v1.TransportR\ttransport\x12@\n" +
+	"\x06listed\x18\x0e \x03(\v2(.holdfast.session.v1.Session.ListedEntryR\x06listed\x1a9\n" +
+	"\vListedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x06R\x05value:\x028\x01\"\x88\x01\n" +
 	"\tHandshake\x12)\n" +
 	"\x10protocol_version\x18\x01 \x01(\tR\x0fprotocolVersion\x12/\n" +
 	"\x13client_capabilities\x18\x02 \x01(\tR\x12clientCapabilities\x12\x1f\n" +
@@ -381,7 +456,11 @@ const file_holdfast_session_v1_record_proto_rawDesc = "" +
 	"\x05Event\x12\x1a\n" +
 	"\bposition\x18\x01 \x01(\x04R\bposition\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
-	"\aanswers\x18\x03 \x01(\fR\aanswersB\xd8\x01\n" +
+	"\aanswers\x18\x03 \x01(\fR\aanswers*X\n" +
+	"\tTransport\x12\x19\n" +
+	"\x15TRANSPORT_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19TRANSPORT_STREAMABLE_HTTP\x10\x01\x12\x11\n" +
+	"\rTRANSPORT_SSE\x10\x02B\xd8\x01\n" +
 	"\x17com.holdfast.session.v1B\vRecordProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/session/v1;sessionv1\xa2\x02\x03HSX\xaa\x02\x13Holdfast.Session.V1\xca\x02\x13Holdfast\\Session\\V1\xe2\x02\x1fHoldfast\\Session\\V1\\GPBMetadata\xea\x02\x15Holdfast::Session::V1b\x06proto3"
 
 var (
@@ -396,26 +475,31 @@ func file_holdfast_session_v1_record_proto_rawDescGZIP() []byte {
 	return file_holdfast_session_v1_record_proto_rawDescData
 }
 
-var file_holdfast_session_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_holdfast_session_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_holdfast_session_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_holdfast_session_v1_record_proto_goTypes = []any{
-	(*Session)(nil),               // 0: holdfast.session.v1.Session
-	(*Handshake)(nil),             // 1: holdfast.session.v1.Handshake
-	(*Home)(nil),                  // 2: holdfast.session.v1.Home
-	(*Event)(nil),                 // 3: holdfast.session.v1.Event
-	(*v1.User)(nil),               // 4: holdfast.cluster.v1.User
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(Transport)(0),                // 0: holdfast.session.v1.Transport
+	(*Session)(nil),               // 1: holdfast.session.v1.Session
+	(*Handshake)(nil),             // 2: holdfast.session.v1.Handshake
+	(*Home)(nil),                  // 3: holdfast.session.v1.Home
+	(*Event)(nil),                 // 4: holdfast.session.v1.Event
+	nil,                           // 5: holdfast.session.v1.Session.ListedEntry
+	(*v1.User)(nil),               // 6: holdfast.cluster.v1.User
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_holdfast_session_v1_record_proto_depIdxs = []int32{
-	4, // 0: holdfast.session.v1.Session.user:type_name -> holdfast.cluster.v1.User
-	1, // 1: holdfast.session.v1.Session.handshake:type_name -> holdfast.session.v1.Handshake
-	5, // 2: holdfast.session.v1.Session.created_at:type_name -> google.protobuf.Timestamp
-	5, // 3: holdfast.session.v1.Session.last_seen_at:type_name -> google.protobuf.Timestamp
-	2, // 4: holdfast.session.v1.Session.home:type_name -> holdfast.session.v1.Home
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 0: holdfast.session.v1.Session.user:type_name -> holdfast.cluster.v1.User
+	2, // 1: holdfast.session.v1.Session.handshake:type_name -> holdfast.session.v1.Handshake
+	7, // 2: holdfast.session.v1.Session.created_at:type_name -> google.protobuf.Timestamp
+	7, // 3: holdfast.session.v1.Session.last_seen_at:type_name -> google.protobuf.Timestamp
+	3, // 4: holdfast.session.v1.Session.home:type_name -> holdfast.session.v1.Home
+	0, // 5: holdfast.session.v1.Session.transport:type_name -> holdfast.session.v1.Transport
+	5, // 6: holdfast.session.v1.Session.listed:type_name -> holdfast.session.v1.Session.ListedEntry
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_record_proto_init() }
@@ -428,13 +512,14 @@ func file_holdfast_session_v1_record_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_record_proto_rawDesc), len(file_holdfast_session_v1_record_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   4,
+			NumEnums:      1,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_holdfast_session_v1_record_proto_goTypes,
 		DependencyIndexes: file_holdfast_session_v1_record_proto_depIdxs,
+		EnumInfos:         file_holdfast_session_v1_record_proto_enumTypes,
 		MessageInfos:      file_holdfast_session_v1_record_proto_msgTypes,
 	}.Build()
 	File_holdfast_session_v1_record_proto = out.File

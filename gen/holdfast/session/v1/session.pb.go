@@ -416,6 +416,8 @@ type UpdateSessionRequest struct {
 	//	*UpdateSessionRequest_LogLevel
 	//	*UpdateSessionRequest_Subscribe
 	//	*UpdateSessionRequest_Unsubscribe
+	//	*UpdateSessionRequest_Handshake
+	//	*UpdateSessionRequest_Listed
 	Change        isUpdateSessionRequest_Change `protobuf_oneof:"change"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -501,6 +503,24 @@ func (x *UpdateSessionRequest) GetUnsubscribe() string {
 	return ""
 }
 
+func (x *UpdateSessionRequest) GetHandshake() *Handshake {
+	if x != nil {
+		if x, ok := x.Change.(*UpdateSessionRequest_Handshake); ok {
+			return x.Handshake
+		}
+	}
+	return nil
+}
+
+func (x *UpdateSessionRequest) GetListed() *Listed {
+	if x != nil {
+		if x, ok := x.Change.(*UpdateSessionRequest_Listed); ok {
+			return x.Listed
+		}
+	}
+	return nil
+}
+
 type isUpdateSessionRequest_Change interface {
 	isUpdateSessionRequest_Change()
 }
@@ -522,6 +542,15 @@ type UpdateSessionRequest_Unsubscribe struct {
 	Unsubscribe string `protobuf:"bytes,5,opt,name=unsubscribe,proto3,oneof"`
 }
 
+type UpdateSessionRequest_Handshake struct {
+	// For a session that was opened before its initialize.
+	Handshake *Handshake `protobuf:"bytes,6,opt,name=handshake,proto3,oneof"`
+}
+
+type UpdateSessionRequest_Listed struct {
+	Listed *Listed `protobuf:"bytes,7,opt,name=listed,proto3,oneof"`
+}
+
 func (*UpdateSessionRequest_Initialized) isUpdateSessionRequest_Change() {}
 
 func (*UpdateSessionRequest_LogLevel) isUpdateSessionRequest_Change() {}
@@ -529,6 +558,64 @@ func (*UpdateSessionRequest_LogLevel) isUpdateSessionRequest_Change() {}
 func (*UpdateSessionRequest_Subscribe) isUpdateSessionRequest_Change() {}
 
 func (*UpdateSessionRequest_Unsubscribe) isUpdateSessionRequest_Change() {}
+
+func (*UpdateSessionRequest_Handshake) isUpdateSessionRequest_Change() {}
+
+func (*UpdateSessionRequest_Listed) isUpdateSessionRequest_Change() {}
+
+// Listed says which list a client has got.
+type Listed struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Method string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
+	// Zero once the client has been told that the list has changed.
+	Hash          uint64 `protobuf:"fixed64,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Listed) Reset() {
+	*x = Listed{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Listed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Listed) ProtoMessage() {}
+
+func (x *Listed) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Listed.ProtoReflect.Descriptor instead.
+func (*Listed) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Listed) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *Listed) GetHash() uint64 {
+	if x != nil {
+		return x.Hash
+	}
+	return 0
+}
 
 type UpdateSessionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -538,7 +625,7 @@ type UpdateSessionResponse struct {
 
 func (x *UpdateSessionResponse) Reset() {
 	*x = UpdateSessionResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[9]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +637,7 @@ func (x *UpdateSessionResponse) String() string {
 func (*UpdateSessionResponse) ProtoMessage() {}
 
 func (x *UpdateSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[9]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +650,7 @@ func (x *UpdateSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateSessionResponse.ProtoReflect.Descriptor instead.
 func (*UpdateSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{10}
 }
 
 type SetHomeRequest struct {
@@ -581,7 +668,7 @@ type SetHomeRequest struct {
 
 func (x *SetHomeRequest) Reset() {
 	*x = SetHomeRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[10]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +680,7 @@ func (x *SetHomeRequest) String() string {
 func (*SetHomeRequest) ProtoMessage() {}
 
 func (x *SetHomeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[10]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +693,7 @@ func (x *SetHomeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHomeRequest.ProtoReflect.Descriptor instead.
 func (*SetHomeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SetHomeRequest) GetSession() string {
@@ -646,7 +733,7 @@ type SetHomeResponse struct {
 
 func (x *SetHomeResponse) Reset() {
 	*x = SetHomeResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[11]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +745,7 @@ func (x *SetHomeResponse) String() string {
 func (*SetHomeResponse) ProtoMessage() {}
 
 func (x *SetHomeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[11]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +758,7 @@ func (x *SetHomeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetHomeResponse.ProtoReflect.Descriptor instead.
 func (*SetHomeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetHomeResponse) GetSession() *Session {
@@ -690,7 +777,7 @@ type DeleteSessionRequest struct {
 
 func (x *DeleteSessionRequest) Reset() {
 	*x = DeleteSessionRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +789,7 @@ func (x *DeleteSessionRequest) String() string {
 func (*DeleteSessionRequest) ProtoMessage() {}
 
 func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +802,7 @@ func (x *DeleteSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionRequest.ProtoReflect.Descriptor instead.
 func (*DeleteSessionRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteSessionRequest) GetSession() string {
@@ -734,7 +821,7 @@ type DeleteSessionResponse struct {
 
 func (x *DeleteSessionResponse) Reset() {
 	*x = DeleteSessionResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +833,7 @@ func (x *DeleteSessionResponse) String() string {
 func (*DeleteSessionResponse) ProtoMessage() {}
 
 func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +846,7 @@ func (x *DeleteSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteSessionResponse.ProtoReflect.Descriptor instead.
 func (*DeleteSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DeleteSessionResponse) GetExisted() bool {
@@ -779,7 +866,7 @@ type EvictSessionRequest struct {
 
 func (x *EvictSessionRequest) Reset() {
 	*x = EvictSessionRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +878,7 @@ func (x *EvictSessionRequest) String() string {
 func (*EvictSessionRequest) ProtoMessage() {}
 
 func (x *EvictSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +891,7 @@ func (x *EvictSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSessionRequest.ProtoReflect.Descriptor instead.
 func (*EvictSessionRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *EvictSessionRequest) GetSession() string {
@@ -833,7 +920,7 @@ type EvictSessionResponse struct {
 
 func (x *EvictSessionResponse) Reset() {
 	*x = EvictSessionResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +932,7 @@ func (x *EvictSessionResponse) String() string {
 func (*EvictSessionResponse) ProtoMessage() {}
 
 func (x *EvictSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +945,7 @@ func (x *EvictSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictSessionResponse.ProtoReflect.Descriptor instead.
 func (*EvictSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EvictSessionResponse) GetGone() bool {
@@ -890,7 +977,7 @@ type StateKey struct {
 
 func (x *StateKey) Reset() {
 	*x = StateKey{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +989,7 @@ func (x *StateKey) String() string {
 func (*StateKey) ProtoMessage() {}
 
 func (x *StateKey) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1002,7 @@ func (x *StateKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateKey.ProtoReflect.Descriptor instead.
 func (*StateKey) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StateKey) GetOwner() string {
@@ -948,7 +1035,7 @@ type GetStateRequest struct {
 
 func (x *GetStateRequest) Reset() {
 	*x = GetStateRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1047,7 @@ func (x *GetStateRequest) String() string {
 func (*GetStateRequest) ProtoMessage() {}
 
 func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1060,7 @@ func (x *GetStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateRequest.ProtoReflect.Descriptor instead.
 func (*GetStateRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetStateRequest) GetKey() *StateKey {
@@ -994,7 +1081,7 @@ type GetStateResponse struct {
 
 func (x *GetStateResponse) Reset() {
 	*x = GetStateResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1006,7 +1093,7 @@ func (x *GetStateResponse) String() string {
 func (*GetStateResponse) ProtoMessage() {}
 
 func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1019,7 +1106,7 @@ func (x *GetStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStateResponse.ProtoReflect.Descriptor instead.
 func (*GetStateResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetStateResponse) GetValue() []byte {
@@ -1051,7 +1138,7 @@ type PutStateRequest struct {
 
 func (x *PutStateRequest) Reset() {
 	*x = PutStateRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1150,7 @@ func (x *PutStateRequest) String() string {
 func (*PutStateRequest) ProtoMessage() {}
 
 func (x *PutStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1163,7 @@ func (x *PutStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutStateRequest.ProtoReflect.Descriptor instead.
 func (*PutStateRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PutStateRequest) GetKey() *StateKey {
@@ -1115,7 +1202,7 @@ type PutStateResponse struct {
 
 func (x *PutStateResponse) Reset() {
 	*x = PutStateResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[20]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1127,7 +1214,7 @@ func (x *PutStateResponse) String() string {
 func (*PutStateResponse) ProtoMessage() {}
 
 func (x *PutStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[20]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1140,7 +1227,7 @@ func (x *PutStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PutStateResponse.ProtoReflect.Descriptor instead.
 func (*PutStateResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
 // AppendRequest adds to one of two kinds of stream.
@@ -1173,7 +1260,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[21]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1185,7 +1272,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[21]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1198,7 +1285,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AppendRequest) GetSession() string {
@@ -1251,7 +1338,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1350,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1363,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{23}
 }
 
 // FollowRequest speaks for one follower, which is one SSE stream. A follower
@@ -1296,7 +1383,7 @@ type FollowRequest struct {
 
 func (x *FollowRequest) Reset() {
 	*x = FollowRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1308,7 +1395,7 @@ func (x *FollowRequest) String() string {
 func (*FollowRequest) ProtoMessage() {}
 
 func (x *FollowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1321,7 +1408,7 @@ func (x *FollowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
 func (*FollowRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FollowRequest) GetFollower() uint64 {
@@ -1391,7 +1478,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1490,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1503,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Read) GetSession() string {
@@ -1468,7 +1555,7 @@ type FollowResponse struct {
 
 func (x *FollowResponse) Reset() {
 	*x = FollowResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1567,7 @@ func (x *FollowResponse) String() string {
 func (*FollowResponse) ProtoMessage() {}
 
 func (x *FollowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1580,7 @@ func (x *FollowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
 func (*FollowResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FollowResponse) GetFollower() uint64 {
@@ -1557,7 +1644,7 @@ type ReadEventsRequest struct {
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1656,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1669,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReadEventsRequest) GetSession() string {
@@ -1617,7 +1704,7 @@ type ReadEventsResponse struct {
 
 func (x *ReadEventsResponse) Reset() {
 	*x = ReadEventsResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1716,7 @@ func (x *ReadEventsResponse) String() string {
 func (*ReadEventsResponse) ProtoMessage() {}
 
 func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1729,7 @@ func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReadEventsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ReadEventsResponse) GetStreams() []*StreamSummary {
@@ -1674,7 +1761,7 @@ type StreamSummary struct {
 
 func (x *StreamSummary) Reset() {
 	*x = StreamSummary{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1686,7 +1773,7 @@ func (x *StreamSummary) String() string {
 func (*StreamSummary) ProtoMessage() {}
 
 func (x *StreamSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1699,7 +1786,7 @@ func (x *StreamSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamSummary.ProtoReflect.Descriptor instead.
 func (*StreamSummary) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StreamSummary) GetStream() uint64 {
@@ -1738,7 +1825,7 @@ type GetSlotsRequest struct {
 
 func (x *GetSlotsRequest) Reset() {
 	*x = GetSlotsRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1837,7 @@ func (x *GetSlotsRequest) String() string {
 func (*GetSlotsRequest) ProtoMessage() {}
 
 func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1850,7 @@ func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsRequest.ProtoReflect.Descriptor instead.
 func (*GetSlotsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{29}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{30}
 }
 
 type GetSlotsResponse struct {
@@ -1779,7 +1866,7 @@ type GetSlotsResponse struct {
 
 func (x *GetSlotsResponse) Reset() {
 	*x = GetSlotsResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1878,7 @@ func (x *GetSlotsResponse) String() string {
 func (*GetSlotsResponse) ProtoMessage() {}
 
 func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1891,7 @@ func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsResponse.ProtoReflect.Descriptor instead.
 func (*GetSlotsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{30}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetSlotsResponse) GetName() string {
@@ -1859,14 +1946,19 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"x\n" +
 	"\x14ListSessionsResponse\x128\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1c.holdfast.session.v1.SessionR\bsessions\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc1\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb8\x02\n" +
 	"\x14UpdateSessionRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\"\n" +
 	"\vinitialized\x18\x02 \x01(\bH\x00R\vinitialized\x12\x1d\n" +
 	"\tlog_level\x18\x03 \x01(\tH\x00R\blogLevel\x12\x1e\n" +
 	"\tsubscribe\x18\x04 \x01(\tH\x00R\tsubscribe\x12\"\n" +
-	"\vunsubscribe\x18\x05 \x01(\tH\x00R\vunsubscribeB\b\n" +
-	"\x06change\"\x17\n" +
+	"\vunsubscribe\x18\x05 \x01(\tH\x00R\vunsubscribe\x12>\n" +
+	"\thandshake\x18\x06 \x01(\v2\x1e.holdfast.session.v1.HandshakeH\x00R\thandshake\x125\n" +
+	"\x06listed\x18\a \x01(\v2\x1b.holdfast.session.v1.ListedH\x00R\x06listedB\b\n" +
+	"\x06change\"4\n" +
+	"\x06Listed\x12\x16\n" +
+	"\x06method\x18\x01 \x01(\tR\x06method\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\x06R\x04hash\"\x17\n" +
 	"\x15UpdateSessionResponse\"z\n" +
 	"\x0eSetHomeRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1e\n" +
@@ -1986,7 +2078,7 @@ func file_holdfast_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_holdfast_session_v1_session_proto_rawDescData
 }
 
-var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_holdfast_session_v1_session_proto_goTypes = []any{
 	(*CreateSessionRequest)(nil),  // 0: holdfast.session.v1.CreateSessionRequest
 	(*CreateSessionResponse)(nil), // 1: holdfast.session.v1.CreateSessionResponse
@@ -1997,91 +2089,95 @@ var file_holdfast_session_v1_session_proto_goTypes = []any{
 	(*ListSessionsRequest)(nil),   // 6: holdfast.session.v1.ListSessionsRequest
 	(*ListSessionsResponse)(nil),  // 7: holdfast.session.v1.ListSessionsResponse
 	(*UpdateSessionRequest)(nil),  // 8: holdfast.session.v1.UpdateSessionRequest
-	(*UpdateSessionResponse)(nil), // 9: holdfast.session.v1.UpdateSessionResponse
-	(*SetHomeRequest)(nil),        // 10: holdfast.session.v1.SetHomeRequest
-	(*SetHomeResponse)(nil),       // 11: holdfast.session.v1.SetHomeResponse
-	(*DeleteSessionRequest)(nil),  // 12: holdfast.session.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 13: holdfast.session.v1.DeleteSessionResponse
-	(*EvictSessionRequest)(nil),   // 14: holdfast.session.v1.EvictSessionRequest
-	(*EvictSessionResponse)(nil),  // 15: holdfast.session.v1.EvictSessionResponse
-	(*StateKey)(nil),              // 16: holdfast.session.v1.StateKey
-	(*GetStateRequest)(nil),       // 17: holdfast.session.v1.GetStateRequest
-	(*GetStateResponse)(nil),      // 18: holdfast.session.v1.GetStateResponse
-	(*PutStateRequest)(nil),       // 19: holdfast.session.v1.PutStateRequest
-	(*PutStateResponse)(nil),      // 20: holdfast.session.v1.PutStateResponse
-	(*AppendRequest)(nil),         // 21: holdfast.session.v1.AppendRequest
-	(*AppendResponse)(nil),        // 22: holdfast.session.v1.AppendResponse
-	(*FollowRequest)(nil),         // 23: holdfast.session.v1.FollowRequest
-	(*Read)(nil),                  // 24: holdfast.session.v1.Read
-	(*FollowResponse)(nil),        // 25: holdfast.session.v1.FollowResponse
-	(*ReadEventsRequest)(nil),     // 26: holdfast.session.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),    // 27: holdfast.session.v1.ReadEventsResponse
-	(*StreamSummary)(nil),         // 28: holdfast.session.v1.StreamSummary
-	(*GetSlotsRequest)(nil),       // 29: holdfast.session.v1.GetSlotsRequest
-	(*GetSlotsResponse)(nil),      // 30: holdfast.session.v1.GetSlotsResponse
-	(*Session)(nil),               // 31: holdfast.session.v1.Session
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
-	(*Event)(nil),                 // 34: holdfast.session.v1.Event
-	(v1.Reason)(0),                // 35: holdfast.cluster.v1.Reason
-	(*v1.LeaseRequest)(nil),       // 36: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),      // 37: holdfast.cluster.v1.LeaseResponse
+	(*Listed)(nil),                // 9: holdfast.session.v1.Listed
+	(*UpdateSessionResponse)(nil), // 10: holdfast.session.v1.UpdateSessionResponse
+	(*SetHomeRequest)(nil),        // 11: holdfast.session.v1.SetHomeRequest
+	(*SetHomeResponse)(nil),       // 12: holdfast.session.v1.SetHomeResponse
+	(*DeleteSessionRequest)(nil),  // 13: holdfast.session.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil), // 14: holdfast.session.v1.DeleteSessionResponse
+	(*EvictSessionRequest)(nil),   // 15: holdfast.session.v1.EvictSessionRequest
+	(*EvictSessionResponse)(nil),  // 16: holdfast.session.v1.EvictSessionResponse
+	(*StateKey)(nil),              // 17: holdfast.session.v1.StateKey
+	(*GetStateRequest)(nil),       // 18: holdfast.session.v1.GetStateRequest
+	(*GetStateResponse)(nil),      // 19: holdfast.session.v1.GetStateResponse
+	(*PutStateRequest)(nil),       // 20: holdfast.session.v1.PutStateRequest
+	(*PutStateResponse)(nil),      // 21: holdfast.session.v1.PutStateResponse
+	(*AppendRequest)(nil),         // 22: holdfast.session.v1.AppendRequest
+	(*AppendResponse)(nil),        // 23: holdfast.session.v1.AppendResponse
+	(*FollowRequest)(nil),         // 24: holdfast.session.v1.FollowRequest
+	(*Read)(nil),                  // 25: holdfast.session.v1.Read
+	(*FollowResponse)(nil),        // 26: holdfast.session.v1.FollowResponse
+	(*ReadEventsRequest)(nil),     // 27: holdfast.session.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),    // 28: holdfast.session.v1.ReadEventsResponse
+	(*StreamSummary)(nil),         // 29: holdfast.session.v1.StreamSummary
+	(*GetSlotsRequest)(nil),       // 30: holdfast.session.v1.GetSlotsRequest
+	(*GetSlotsResponse)(nil),      // 31: holdfast.session.v1.GetSlotsResponse
+	(*Session)(nil),               // 32: holdfast.session.v1.Session
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*Handshake)(nil),             // 34: holdfast.session.v1.Handshake
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Event)(nil),                 // 36: holdfast.session.v1.Event
+	(v1.Reason)(0),                // 37: holdfast.cluster.v1.Reason
+	(*v1.LeaseRequest)(nil),       // 38: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),      // 39: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_session_v1_session_proto_depIdxs = []int32{
-	31, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
-	31, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
-	32, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	31, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
-	32, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	31, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
-	31, // 6: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
-	33, // 7: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
-	33, // 8: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
-	16, // 9: holdfast.session.v1.GetStateRequest.key:type_name -> holdfast.session.v1.StateKey
-	16, // 10: holdfast.session.v1.PutStateRequest.key:type_name -> holdfast.session.v1.StateKey
-	34, // 11: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
-	24, // 12: holdfast.session.v1.FollowRequest.read:type_name -> holdfast.session.v1.Read
-	33, // 13: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
-	34, // 14: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
-	35, // 15: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
-	28, // 16: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
-	34, // 17: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
-	33, // 18: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
-	36, // 19: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	0,  // 20: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
-	2,  // 21: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	4,  // 22: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
-	6,  // 23: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	8,  // 24: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
-	10, // 25: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
-	12, // 26: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
-	14, // 27: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
-	17, // 28: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
-	19, // 29: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
-	21, // 30: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
-	23, // 31: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
-	26, // 32: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
-	29, // 33: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
-	37, // 34: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	1,  // 35: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
-	3,  // 36: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
-	5,  // 37: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
-	7,  // 38: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
-	9,  // 39: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
-	11, // 40: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
-	13, // 41: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
-	15, // 42: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
-	18, // 43: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
-	20, // 44: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
-	22, // 45: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
-	25, // 46: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
-	27, // 47: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
-	30, // 48: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
-	34, // [34:49] is the sub-list for method output_type
-	19, // [19:34] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	32, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
+	32, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
+	33, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	32, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
+	33, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	32, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	34, // 6: holdfast.session.v1.UpdateSessionRequest.handshake:type_name -> holdfast.session.v1.Handshake
+	9,  // 7: holdfast.session.v1.UpdateSessionRequest.listed:type_name -> holdfast.session.v1.Listed
+	32, // 8: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
+	35, // 9: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
+	35, // 10: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
+	17, // 11: holdfast.session.v1.GetStateRequest.key:type_name -> holdfast.session.v1.StateKey
+	17, // 12: holdfast.session.v1.PutStateRequest.key:type_name -> holdfast.session.v1.StateKey
+	36, // 13: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
+	25, // 14: holdfast.session.v1.FollowRequest.read:type_name -> holdfast.session.v1.Read
+	35, // 15: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
+	36, // 16: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
+	37, // 17: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
+	29, // 18: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
+	36, // 19: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
+	35, // 20: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
+	38, // 21: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	0,  // 22: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
+	2,  // 23: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	4,  // 24: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
+	6,  // 25: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	8,  // 26: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
+	11, // 27: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
+	13, // 28: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
+	15, // 29: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
+	18, // 30: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
+	20, // 31: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
+	22, // 32: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
+	24, // 33: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
+	27, // 34: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
+	30, // 35: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
+	39, // 36: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	1,  // 37: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
+	3,  // 38: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
+	5,  // 39: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
+	7,  // 40: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
+	10, // 41: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
+	12, // 42: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
+	14, // 43: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
+	16, // 44: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
+	19, // 45: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
+	21, // 46: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
+	23, // 47: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
+	26, // 48: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
+	28, // 49: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
+	31, // 50: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
+	36, // [36:51] is the sub-list for method output_type
+	21, // [21:36] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_session_proto_init() }
@@ -2095,20 +2191,22 @@ func file_holdfast_session_v1_session_proto_init() {
 		(*UpdateSessionRequest_LogLevel)(nil),
 		(*UpdateSessionRequest_Subscribe)(nil),
 		(*UpdateSessionRequest_Unsubscribe)(nil),
+		(*UpdateSessionRequest_Handshake)(nil),
+		(*UpdateSessionRequest_Listed)(nil),
 	}
-	file_holdfast_session_v1_session_proto_msgTypes[19].OneofWrappers = []any{}
-	file_holdfast_session_v1_session_proto_msgTypes[23].OneofWrappers = []any{
+	file_holdfast_session_v1_session_proto_msgTypes[20].OneofWrappers = []any{}
+	file_holdfast_session_v1_session_proto_msgTypes[24].OneofWrappers = []any{
 		(*FollowRequest_Read)(nil),
 		(*FollowRequest_Leave)(nil),
 	}
-	file_holdfast_session_v1_session_proto_msgTypes[24].OneofWrappers = []any{}
+	file_holdfast_session_v1_session_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_session_proto_rawDesc), len(file_holdfast_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
