@@ -1,12 +1,13 @@
 //go:build interop
 
-// Package interop tests Holdfast with other people's programs: the TypeScript
-// SDK's client, a server from npm, and grpcurl. It needs Node 22 and grpcurl on
-// the PATH, and "npm ci" to have run in this folder.
+// Package interop tests Holdfast with other people's programs: the conformance
+// suite, the TypeScript SDK's client, servers from npm, nginx and grpcurl. It needs
+// Node 22, nginx and grpcurl on the PATH, and "npm ci" to have run in this folder.
 package interop
 
 import (
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
@@ -20,4 +21,10 @@ func need(t *testing.T, program string) {
 	if _, err := exec.LookPath(program); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// script returns the program of one of the @modelcontextprotocol packages. Node
+// starts it much sooner than npx does.
+func script(name string) string {
+	return filepath.Join(stack.Root(), "test/interop/node_modules/@modelcontextprotocol", name, "dist/index.js")
 }

@@ -1,0 +1,86 @@
+//go:build interop
+
+package interop
+
+import (
+	"context"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+)
+
+// The suite's summary lists every scenario, and then those that are not scored.
+var (
+	scenarioLine = regexp.MustCompile(`(?m)^[✓✗] (\S+): (\d+) passed, (\d+) failed$`)
+	unscoredLine = regexp.MustCompile(`(?m)^  [✓✗] (\S+) \(\S+\)$`)
+)
+
+func TestConformanceSuitePasses(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	server := buildConformanceServer(t)
+	noAuth := stack.Flags{stack.Edge: {"--no-auth"}}
+
+	for _, run := range []struct {
+		upstream, revision string
+		options            stack.Options
+		scored             int
+	}{
+		{"stdio", "2025-11-25", stack.Options{Command: []string{server}, Flags: noAuth}, 30},
+	} {
+		t.Run(run.upstream+"/"+run.revision, func(t *testing.T) {
+			t.Parallel()
+			stack.Each(t, run.options, func(t *testing.T, s *stack.Stack) {
+				output := runConformanceSuite(t, s.Edges[0].URL(), run.revision)
+				if passed, failed := score(output); len(passed) != run.scored || len(failed) != 0 {
+					t.Errorf("%d of %d scored scenarios passed, and not %v:\n%s", len(passed), run.scored, failed, output)
+				}
+			})
+		})
+	}
+}
+
+// buildConformanceServer builds the Go SDK's server for the suite, at the version
+// in go.mod. It needs no module that the SDK's mcp package does not.
+func buildConformanceServer(t *testing.T) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "everything-server")
+	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", build, err, output)
+	}
+	return binary
+}
+
+func runConformanceSuite(t *testing.T, url, revision string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 3*wait.Patience)
+	defer cancel()
+	suite := exec.CommandContext(ctx, "node", script("conformance"), "server", "--url", url, "--requirements", revision)
+	output, err := suite.CombinedOutput()
+	if err != nil {
+		t.Fatalf("%v: %v\n%s", suite, err, output)
+	}
+	return string(output)
+}
+
+// score sorts the scored scenarios. One that checked nothing has not passed.
+func score(output string) (passed, failed []string) {
+	unscored := unscoredLine.FindAllStringSubmatch(output, -1)
+	for _, line := range scenarioLine.FindAllStringSubmatch(output, -1) {
+		name, successes, failures := line[1], line[2], line[3]
+		switch {
+		case slices.ContainsFunc(unscored, func(other []string) bool { return other[1] == name }):
+		case successes != "0" && failures == "0":
+			passed = append(passed, name)
+		default:
+			failed = append(failed, name)
+		}
+	}
+	return passed, failed
+}
