@@ -4,13 +4,29 @@
 // Out: {"id", "result"} or {"id", "error"} for each, and {"event", ...} at any time.
 import { createInterface } from "node:readline";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
+import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { CreateMessageRequestSchema, ElicitRequestSchema, ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
 const report = (line) => console.log(JSON.stringify(line));
 
 const client = new Client({ name: "typescript-sdk", version: "1" });
 client.onerror = (error) => report({ event: "error", message: error.message });
-client.fallbackNotificationHandler = async ({ method }) => report({ event: "notification", rpc: method });
+// The SDK's own handler drops progress that arrives in one read with the result.
+client.removeNotificationHandler("notifications/progress");
+client.fallbackNotificationHandler = async ({ method, params }) =>
+  report({ event: "notification", rpc: method, token: params?.progressToken, progress: params?.progress });
+
+const requests = { sampling: CreateMessageRequestSchema, elicitation: ElicitRequestSchema, roots: ListRootsRequestSchema };
+
+// offer declares a capability, and gives every request for it the same answer.
+function offer(capability, answer) {
+  client.registerCapabilities({ [capability]: capability === "roots" ? { listChanged: true } : {} });
+  client.setRequestHandler(requests[capability], ({ method }) => {
+    report({ event: "request", rpc: method });
+    return answer;
+  });
+}
 
 async function reportingFetch(url, init) {
   const response = await fetch(url, init);
@@ -20,8 +36,12 @@ async function reportingFetch(url, init) {
 }
 
 const commands = {
-  async connect({ url, token }) {
-    const transport = new StreamableHTTPClientTransport(new URL(url), {
+  async connect({ url, token, answers }) {
+    for (const [capability, answer] of Object.entries(answers ?? {})) {
+      offer(capability, answer);
+    }
+    const Transport = url.endsWith("/sse") ? SSEClientTransport : StreamableHTTPClientTransport;
+    const transport = new Transport(new URL(url), {
       fetch: reportingFetch,
       requestInit: { headers: { Authorization: `Bearer ${token}` } },
       // By default the SDK tries twice, which a restart on a busy machine outlasts.
@@ -37,6 +57,7 @@ const commands = {
   sessionId: () => client.transport.sessionId,
   listTools: (params) => client.listTools(params),
   callTool: (params) => client.callTool(params),
+  rootsChanged: () => client.sendRootsListChanged(),
 };
 
 async function run({ id, command, params }) {

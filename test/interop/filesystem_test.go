@@ -35,7 +35,7 @@ func TestSDKClientsOutliveAKillUntilRevoked(t *testing.T) {
 	stack.Each(t, stack.Options{Command: server}, func(t *testing.T, s *stack.Stack) {
 		token := s.NewToken(t, "alice")
 		goClient := s.Client(t, token).SDK(wire.Latest, nil)
-		tsClient := connectTypeScript(t, s.Edges[0].URL(), token)
+		tsClient := connectTypeScript(t, s.Edges[0].URL(), token, answers{})
 		tsClient.await(streamOpened, 1)
 		readWithGo(t, goClient, dir)
 		readWithTypeScript(t, tsClient, dir)
@@ -98,9 +98,7 @@ func readWithTypeScript(t *testing.T, client *typeScriptClient, dir string) {
 	client.do("listTools", struct{}{}, &list)
 	wantReadTool(t, &list)
 	call, text := newFile(t, dir)
-	var result mcp.CallToolResult
-	client.do("callTool", call, &result)
-	wantText(t, &result, text)
+	wantText(t, client.callTool(call), text)
 }
 
 // newFile writes a file, and returns the call that reads it and its text.

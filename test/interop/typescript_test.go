@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
 )
@@ -33,6 +35,9 @@ type report struct {
 type event struct {
 	Event, Method, RPC string
 	Status             int
+	// Token and Progress are those of a progress notification.
+	Token    string
+	Progress int
 }
 
 // A commandError is what the SDK threw. Code is an HTTP status or a JSON-RPC code.
@@ -43,7 +48,16 @@ type commandError struct {
 
 func (e *commandError) Error() string { return fmt.Sprintf("%s (code %d)", e.Message, e.Code) }
 
-func connectTypeScript(t *testing.T, url string, token stack.Token) *typeScriptClient {
+// answers are what a client replies to the server's requests. It has only the
+// capabilities that it has an answer for.
+type answers struct {
+	Sampling    *mcp.CreateMessageResult `json:"sampling,omitempty"`
+	Elicitation *mcp.ElicitResult        `json:"elicitation,omitempty"`
+	Roots       *mcp.ListRootsResult     `json:"roots,omitempty"`
+}
+
+// connectTypeScript speaks HTTP+SSE if url ends in /sse, and else Streamable HTTP.
+func connectTypeScript(t *testing.T, url string, token stack.Token, replies answers) *typeScriptClient {
 	t.Helper()
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	if err != nil {
@@ -66,7 +80,7 @@ func connectTypeScript(t *testing.T, url string, token stack.Token) *typeScriptC
 			t.Logf("the TypeScript client reported:\n%s", c.output.Text())
 		}
 	})
-	c.do("connect", map[string]string{"url": url, "token": token.Token}, nil)
+	c.do("connect", map[string]any{"url": url, "token": token.Token, "answers": replies}, nil)
 	return c
 }
 
@@ -85,13 +99,27 @@ func (c *typeScriptClient) do(command string, params, result any) {
 	}
 }
 
-// try runs a command, and returns its outcome.
-func (c *typeScriptClient) try(command string, params any) report {
+// callTool makes a call that must have a result.
+func (c *typeScriptClient) callTool(call *mcp.CallToolParams) *mcp.CallToolResult {
+	c.t.Helper()
+	var result mcp.CallToolResult
+	c.do("callTool", call, &result)
+	return &result
+}
+
+// start sends a command, and does not wait for its outcome.
+func (c *typeScriptClient) start(command string, params any) {
 	c.t.Helper()
 	c.lastID++
 	if err := c.commands.Encode(map[string]any{"id": c.lastID, "command": command, "params": params}); err != nil {
 		c.t.Fatal(err)
 	}
+}
+
+// try runs a command, and returns its outcome.
+func (c *typeScriptClient) try(command string, params any) report {
+	c.t.Helper()
+	c.start(command, params)
 	var outcomes []report
 	wait.Eventually(c.t, "the TypeScript client ends its "+command, func() bool {
 		outcomes = c.reports(func(r report) bool { return r.ID == c.lastID })
