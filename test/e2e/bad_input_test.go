@@ -19,8 +19,8 @@ import (
 
 func TestBadInputInRequests(t *testing.T) {
 	t.Parallel()
-	const maxBody, parseError, invalidRequest = 4096, -32700, -32600
-	s := stack.Serve(t, stack.Options{NoCommand: true, Flags: stack.Flags{stack.Edge: {"--max-body=4096"}}})
+	const maxBody, parseError, invalidRequest = 16 << 20, -32700, -32600
+	s := stack.Serve(t, stack.Options{NoCommand: true})
 	session := s.User(t, "alice").Open()
 	session.Call("counter", "")
 

@@ -109,6 +109,9 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 		journal.record(r, refused, body)
 		refused.setHeaders(w.Header())
 		reply.Whole(w, refused.Reason.Status, reply.JSON, body)
+		if r.ContentLength != 0 {
+			linger(w, r)
+		}
 	})
 }
 
@@ -124,6 +127,18 @@ func glance(w http.ResponseWriter, r *http.Request) jsonrpc.Message {
 	body, _ := io.ReadAll(io.LimitReader(r.Body, limit))
 	message, _ := jsonrpc.Parse(body)
 	return message
+}
+
+// linger lets a client that is still sending finish and read its answer. Closing
+// on unread data would reset the connection, and the answer would be lost.
+func linger(w http.ResponseWriter, r *http.Request) {
+	const timeout = 5 * time.Second
+	// If any of this fails, the client has gone or has had its time.
+	connection := http.NewResponseController(w)
+	_ = connection.EnableFullDuplex()
+	_ = connection.SetReadDeadline(time.Now().Add(timeout))
+	_ = connection.Flush()
+	_, _ = io.Copy(io.Discard, r.Body)
 }
 
 func (e *Error) encode() []byte {
