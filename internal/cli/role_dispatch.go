@@ -31,6 +31,7 @@ func (s *dispatchSettings) addFlags(flags *pflag.FlagSet) {
 	size.add(flags, &s.config.MaxMessageBytes, "max-message", "32MiB", "the largest message that a server may send")
 	duration.add(flags, &s.config.CallSilence, "call-timeout", "30m", "how long a call may be silent")
 	duration.add(flags, &s.config.IdleTimeout, "idle-timeout", "30m", "when to close an idle server connection that belongs to no session")
+	duration.add(flags, &s.config.DrainTimeout, "drain-timeout", "25s", "how long shutdown waits for running calls")
 }
 
 // server picks what to serve: the command, the linked server or the starter tools.
@@ -59,7 +60,7 @@ func (s *dispatchSettings) server(command []string) (dispatch.Server, error) {
 	return server, nil
 }
 
-func (s *dispatchSettings) open(p *process, command []string, at peers) (role, error) {
+func (s *dispatchSettings) open(p *process, command []string, at peers) (*dispatch.Service, error) {
 	server, err := s.server(command)
 	if err != nil {
 		return nil, err

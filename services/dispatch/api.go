@@ -47,7 +47,7 @@ func (a api) Describe(context.Context, *dispatchv1.DescribeRequest) (*dispatchv1
 	return &dispatchv1.DescribeResponse{
 		Id:          a.id,
 		PlaceByUser: a.config.Server.Isolation == IsolationUser,
-		Draining:    a.working.Err() != nil,
+		Draining:    a.draining.Load(),
 	}, nil
 }
 
@@ -64,15 +64,27 @@ func (a api) Deliver(ctx context.Context, request *dispatchv1.DeliverRequest) (*
 		a.pool.Answer(ctx, upstream.Outgoing{Message: message, Caller: caller, Session: ident.Handle(request.GetSession())})
 		return &dispatchv1.DeliverResponse{}, nil
 	case jsonrpc.Notification:
-		guest, err := a.guest(ctx, request.GetSession(), "")
-		if err != nil {
-			return nil, err
-		}
-		defer guest.Depart()
-		return &dispatchv1.DeliverResponse{}, a.methods.Notify(ctx, guest, caller, message)
+		return &dispatchv1.DeliverResponse{}, a.notify(ctx, request.GetSession(), message)
 	default:
 		return nil, fault.New(fault.Invalid, "Deliver takes a notification or a response")
 	}
+}
+
+func (s *Service) notify(ctx context.Context, session string, notification jsonrpc.Message) error {
+	caller := rpc.CallerFrom(ctx)
+	if s.draining.Load() && notification.Method == protocol.MethodCancelled {
+		// The call may still run here, wherever its session is at home by now.
+		if guest, ok := s.home.Resident(ident.Handle(session), caller.GetUser()); ok {
+			return s.methods.Notify(ctx, guest, caller, notification)
+		}
+		return nil
+	}
+	guest, err := s.guest(ctx, session, "")
+	if err != nil {
+		return err
+	}
+	defer guest.Depart()
+	return s.methods.Notify(ctx, guest, caller, notification)
 }
 
 func (a api) Attach(ctx context.Context, request *dispatchv1.AttachRequest) (*dispatchv1.AttachResponse, error) {
@@ -105,8 +117,8 @@ func (s *Service) session(ctx context.Context, session string) (home.Guest, erro
 	if !ok {
 		return home.Guest{}, fault.New(fault.Invalid, "the session is not named by its handle")
 	}
-	if s.working.Err() != nil {
-		return home.Guest{}, errLeaving
+	if s.draining.Load() {
+		return home.Guest{}, s.turnAway(ctx, session)
 	}
 	return s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
 }

@@ -10,83 +10,77 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
-	"github.com/holdfast-mcp/holdfast/internal/protocol"
-	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 )
-
-// quick is how long a call may take and still be one reply that skips the disk.
-const quick = time.Second
 
 var errHungUp = errors.New("the client closed its connection")
 
 type callStream = dispatchv1.DispatchService_CallServer
 
 func (a api) Call(request *dispatchv1.CallRequest, edge callStream) error {
-	message, err := jsonrpc.Parse(request.GetMessage())
-	if err != nil {
-		return fault.New(fault.Invalid, "%v", err)
+	standalone := request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STANDALONE
+	if standalone && request.GetSession() == "" {
+		return fault.New(fault.Invalid, "only a session has a standalone stream")
 	}
-	if message.Kind != jsonrpc.Request {
-		return fault.New(fault.Invalid, "Call takes a request")
-	}
-	if err := a.admit(); err != nil {
-		return err
+	if !a.admit() {
+		return a.turnAway(edge.Context(), request.GetSession())
 	}
 	defer a.calls.Done()
 
-	call, err := a.begin(edge.Context(), request, message)
-	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		return reply(edge, &dispatchv1.Reply{Message: client.Failure(message.ID(), refusal)})
-	}
+	j, err := a.newJob(edge.Context(), request)
 	if err != nil {
 		return err
 	}
-	// The call is running, so from here on no error may be a fault.
-	if call.Client.Session == "" {
-		defer context.AfterFunc(edge.Context(), func() { call.Abort(errHungUp) })()
+	if standalone {
+		return a.runStandalone(edge, j)
 	}
-	batch, last := awaitQuick(call)
-	if last && len(batch) == 1 {
-		return answer(edge, call, batch[0])
-	}
-	go a.supervise(call)
-	if call.Streams && call.Client.Session != "" {
-		return a.relayToLog(edge, call, batch, last)
-	}
-	return relayToEdge(edge, call, batch, last)
+	return a.run(edge, j)
 }
 
-// begin sets a call running.
-func (s *Service) begin(ctx context.Context, request *dispatchv1.CallRequest, message jsonrpc.Message) (*client.Call, error) {
-	guest, err := s.guest(ctx, request.GetSession(), protocol.Version(request.GetProtocolVersion()))
-	if err != nil {
-		return nil, err
+// run sees a job out, or into a stream of its own. No error of it is a fault.
+func (s *Service) run(edge callStream, j *job) error {
+	s.start(j)
+	inSession := j.guest.Client.Session != ""
+	if !inSession {
+		defer context.AfterFunc(edge.Context(), func() { j.abort(errHungUp) })()
 	}
-	// The answer to initialize decides its headers, so nothing may come before it.
-	streams := request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STREAM && message.Method != protocol.MethodInitialize
-	call, err := guest.Client.Begin(s.working, rpc.CallerFrom(ctx), message, streams)
-	if err != nil {
-		guest.Depart()
-		return nil, err
+	events, last := j.awaitQuick()
+	if last && allAnswers(events) {
+		return finish(edge, j, j.reply(events))
 	}
-	go func() {
-		defer guest.Depart()
-		s.methods.Handle(call, guest.Link)
-	}()
-	return call, nil
+	s.superviseAll(j)
+	switch {
+	case !j.streams:
+		return relayAsReply(edge, j, events)
+	case inSession:
+		return s.relayToLog(edge, j, events, last)
+	default:
+		return relayToEdge(edge, j, events, last)
+	}
 }
 
-// awaitQuick returns a call's first messages, or none once it is no quick one.
-func awaitQuick(call *client.Call) (batch []*sessionv1.Event, last bool) {
-	timer := time.NewTimer(quick)
-	defer timer.Stop()
-	select {
-	case <-call.Out.Ready():
-	case <-timer.C:
+// runStandalone records what a job owes before it runs, so that the shard
+// answers if this dispatcher dies.
+func (s *Service) runStandalone(edge callStream, j *job) error {
+	stream := j.guest.Client.Standalone.Stream()
+	if err := stream.Owe(j.owed, nil); err != nil {
+		j.discard(err)
+		if fault.Is(err, fault.Fenced) {
+			return fault.New(fault.NotHome, "the session has left this dispatcher")
+		}
+		return err
 	}
-	return call.Out.Take()
+	s.start(j)
+	s.superviseAll(j)
+	s.calls.Go(func() { feedLog(stream, j) })
+	return sendStream(edge, stream)
+}
+
+func (s *Service) superviseAll(j *job) {
+	for _, call := range j.calls {
+		go s.supervise(call)
+	}
 }
 
 // supervise ends a call whose token is revoked or whose server stays silent.
@@ -110,69 +104,73 @@ func (s *Service) supervise(call *client.Call) {
 	call.Abort(jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q was silent for %v", s.config.Server.Name, limit)))
 }
 
-// relayToEdge sends a call's messages on the RPC itself. It sees the call out
-// even if the edge has gone, since in a session that does not cancel it.
-func relayToEdge(edge callStream, call *client.Call, batch []*sessionv1.Event, last bool) error {
+// relayAsReply waits for the answers of a job that sends nothing else. It does
+// so even if the edge has gone, since in a session that cancels nothing.
+func relayAsReply(edge callStream, j *job, answers []*sessionv1.Event) error {
+	for last := false; !last; {
+		var more []*sessionv1.Event
+		more, last = j.out.Next()
+		answers = append(answers, more...)
+	}
+	return finish(edge, j, j.reply(answers))
+}
+
+// relayToEdge sends the messages of a job with no session on the RPC itself.
+func relayToEdge(edge callStream, j *job, events []*sessionv1.Event, last bool) error {
 	send := func(message []byte) {
 		if edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Message{Message: message}}) != nil {
-			call.Abort(errHungUp)
+			j.abort(errHungUp)
 		}
 	}
-	if call.Streams && len(batch) == 0 {
+	if len(events) == 0 {
 		send(nil)
 	}
-	for ; !last; batch, last = call.Out.Next() {
-		for _, event := range batch {
+	for ; !last; events, last = j.out.Next() {
+		for _, event := range events {
 			send(event.GetMessage())
 		}
 	}
-	for _, event := range batch[:len(batch)-1] {
+	for _, event := range events[:len(events)-1] {
 		send(event.GetMessage())
 	}
-	return answer(edge, call, batch[len(batch)-1])
+	return finish(edge, j, &dispatchv1.Reply{Message: events[len(events)-1].GetMessage()})
 }
 
 // relayToLog opens a stream in the session's log, tells the edge to read it, and
 // goes on feeding it in the background.
-func (s *Service) relayToLog(edge callStream, call *client.Call, batch []*sessionv1.Event, last bool) error {
-	stream, err := s.feeder.Open(call.Client.Session, call.Request.ID(), batch)
-	if err != nil {
-		return answer(edge, call, abandon(call, err))
+func (s *Service) relayToLog(edge callStream, j *job, events []*sessionv1.Event, last bool) error {
+	stream := s.feeder.NewStream(j.guest.Client.Session)
+	if err := stream.Owe(j.owed, events); err != nil {
+		return finish(edge, j, j.reply(j.abandon(err)))
 	}
 	if last {
-		call.Release()
+		j.release()
 	} else {
-		s.calls.Go(func() { feedLog(stream, call) })
+		j.delivered(events)
+		s.calls.Go(func() { feedLog(stream, j) })
 	}
+	return sendStream(edge, stream)
+}
+
+func feedLog(stream *feed.Stream, j *job) {
+	defer j.release()
+	for last := false; !last; {
+		var events []*sessionv1.Event
+		events, last = j.out.Next()
+		if err := stream.Append(events...); err != nil {
+			// If this is refused too, the stream has ended or the session has.
+			_ = stream.Append(j.abandon(err)...)
+			return
+		}
+		j.delivered(events)
+	}
+}
+
+func sendStream(edge callStream, stream *feed.Stream) error {
 	return edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Stream{Stream: stream.ID}})
 }
 
-func feedLog(stream feed.Stream, call *client.Call) {
-	defer call.Release()
-	for last := false; !last; {
-		var batch []*sessionv1.Event
-		batch, last = call.Out.Next()
-		if err := stream.Append(batch...); err != nil {
-			// If this is refused too, the stream has ended or the session has.
-			_ = stream.Append(abandon(call, err))
-			return
-		}
-	}
-}
-
-// abandon stops a call whose messages cannot be logged, and returns its answer.
-func abandon(call *client.Call, err error) *sessionv1.Event {
-	failure := jsonrpc.OutcomeUnknown("the call's messages could not be logged: " + fault.Message(err))
-	call.Abort(failure)
-	id := call.Request.ID()
-	return &sessionv1.Event{Message: client.Failure(id, failure), Answers: id}
-}
-
-func answer(edge callStream, call *client.Call, response *sessionv1.Event) error {
-	call.Release()
-	return reply(edge, &dispatchv1.Reply{Message: response.GetMessage(), Handshake: call.Handshake})
-}
-
-func reply(edge callStream, reply *dispatchv1.Reply) error {
+func finish(edge callStream, j *job, reply *dispatchv1.Reply) error {
+	j.release()
 	return edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Reply{Reply: reply}})
 }

@@ -41,6 +41,8 @@ type Config struct {
 	CallSilence time.Duration
 	// IdleTimeout closes unused connections that belong to no session: 30 minutes.
 	IdleTimeout time.Duration
+	// DrainTimeout is how long shutdown waits for running calls: 25 seconds.
+	DrainTimeout time.Duration
 
 	// Version is Holdfast's own, which it gives when it introduces itself.
 	Version string
@@ -89,6 +91,7 @@ func (c Config) withDefaults() Config {
 	c.MaxQueueBytes = cmp.Or(c.MaxQueueBytes, 4<<20)
 	c.CallSilence = cmp.Or(c.CallSilence, 30*time.Minute)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 30*time.Minute)
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, 25*time.Second)
 	c.Version = cmp.Or(c.Version, "unknown")
 	c.Log = cmp.Or(c.Log, slog.Default())
 	c.Server.Isolation = cmp.Or(c.Server.Isolation, IsolationSession)
@@ -106,7 +109,7 @@ func (c Config) check() error {
 	if (c.Server.Command == "") == (c.Server.Linked == nil) {
 		return errors.New("dispatch needs one server: a command or a linked one")
 	}
-	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes) < 0 || min(c.CallSilence, c.IdleTimeout) < 0 {
+	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes) < 0 || min(c.CallSilence, c.IdleTimeout, c.DrainTimeout) < 0 {
 		return errors.New("the limits of dispatch must not be negative")
 	}
 	return nil

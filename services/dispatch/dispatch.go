@@ -9,15 +9,13 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"google.golang.org/grpc"
 
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
-	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
-	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
@@ -28,12 +26,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/methods"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 )
-
-// flushTimeout is how long shutdown waits for the last answers to get out. After
-// that the shards answer for this dispatcher.
-const flushTimeout = 3 * time.Second
-
-var errLeaving = fault.New(fault.Unavailable, "the dispatcher is shutting down")
 
 // A Service is one dispatcher. It works while Run runs.
 type Service struct {
@@ -50,14 +42,16 @@ type Service struct {
 	home      *home.Home
 	methods   methods.Table
 
-	// working ends when shutdown begins, and alive once the calls are answered.
+	// working ends when the drain does, and alive once the calls are answered.
 	working     context.Context
 	stopWorking context.CancelCauseFunc
 	alive       context.Context
 	die         context.CancelFunc
 
-	// admission keeps calls from growing once working has ended.
+	// admission keeps calls from growing once draining is set.
 	admission sync.RWMutex
+	draining  atomic.Bool
+	drainOnce sync.Once
 	calls     sync.WaitGroup
 }
 
@@ -106,8 +100,8 @@ func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 	dispatchv1.RegisterDispatchServiceServer(registrar, api{Service: s})
 }
 
-// Run works until ctx ends. Then it answers the running calls with an error,
-// closes every connection to the server, and returns nil.
+// Run works until ctx ends. Then it drains, closes every connection to the
+// server, and returns nil.
 func (s *Service) Run(ctx context.Context) error {
 	var parts sync.WaitGroup
 	for _, run := range []func(context.Context){s.authority.Run, s.router.Run, s.pool.Run, s.home.Run} {
@@ -117,44 +111,16 @@ func (s *Service) Run(ctx context.Context) error {
 	s.methods.Catalog.Warm(s.own)
 
 	<-ctx.Done()
-	s.failCalls()
+	s.Drain()
 	s.die()
 	parts.Wait()
 	_ = s.authConn.Close() // fails only if it is closed already
 	return nil
 }
 
-func (s *Service) failCalls() {
-	s.admission.Lock()
-	s.stopWorking(jsonrpc.OutcomeUnknown(errLeaving.Message))
-	s.admission.Unlock()
-
-	flushed := make(chan struct{})
-	go func() {
-		s.calls.Wait()
-		close(flushed)
-	}()
-	select {
-	case <-flushed:
-	case <-time.After(flushTimeout):
-		s.config.Log.Warn("shutting down before every call's answer was delivered")
-	}
-}
-
-// admit counts one more call, unless shutdown has begun.
-func (s *Service) admit() error {
-	s.admission.RLock()
-	defer s.admission.RUnlock()
-	if s.working.Err() != nil {
-		return errLeaving
-	}
-	s.calls.Add(1)
-	return nil
-}
-
 // Ready says why the dispatcher cannot serve right now, or returns nil.
 func (s *Service) Ready() error {
-	if s.working.Err() != nil {
+	if s.draining.Load() {
 		return errLeaving
 	}
 	if err := s.authority.Ready(); err != nil {

@@ -48,6 +48,16 @@ type Client struct {
 	closed        bool
 }
 
+// Stranger reports whether the client is a session that has yet to initialize.
+func (c *Client) Stranger() bool { return c.Hello.Version == "" }
+
+// Greeted returns the Client that a stranger becomes by saying hello.
+func (c *Client) Greeted(hello handshake.Hello) *Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &Client{User: c.User, Hello: hello, Session: c.Session, Standalone: c.Standalone, Limits: c.Limits, attachedAt: c.attachedAt}
+}
+
 // Send delivers a notification or request on the stream of a call, if during is
 // one that can take it, and otherwise on the standalone stream.
 func (c *Client) Send(during *Call, message jsonrpc.Message, pressure feed.Pressure) error {

@@ -6,11 +6,11 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
-	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -27,26 +27,31 @@ func NewFeeder(lifetime context.Context, router *shard.Router, dispatcher string
 	return &Feeder{lifetime: lifetime, router: router, dispatcher: dispatcher}
 }
 
-// A Stream is one stream of a session's log. It takes one Append at a time,
-// since the shard ignores one that another has overtaken.
+// A Stream is one stream of a session's log.
 type Stream struct {
 	ID      uint64
 	feeder  *Feeder
 	session ident.Handle
+	// turn admits one append at a time: the shard ignores one that was overtaken.
+	turn sync.Mutex
 }
 
-// Open starts the stream that will answer a request, with its first events.
-func (f *Feeder) Open(session ident.Handle, request jsonrpc.Value, events []*sessionv1.Event) (Stream, error) {
-	stream := Stream{ID: 1 + rand.Uint64N(math.MaxUint64), feeder: f, session: session}
-	return stream, stream.send(&sessionv1.AppendRequest{Requests: [][]byte{request}, Events: events})
+// NewStream names a stream for a call, which its first Owe opens.
+func (f *Feeder) NewStream(session ident.Handle) *Stream {
+	return &Stream{ID: 1 + rand.Uint64N(math.MaxUint64), feeder: f, session: session}
+}
+
+// Owe is Append that first records the ids of requests that the stream will answer.
+func (s *Stream) Owe(requests [][]byte, events []*sessionv1.Event) error {
+	return s.send(&sessionv1.AppendRequest{Requests: requests, Events: events})
 }
 
 // Append returns once the events are on disk.
-func (s Stream) Append(events ...*sessionv1.Event) error {
-	return s.send(&sessionv1.AppendRequest{Events: events})
-}
+func (s *Stream) Append(events ...*sessionv1.Event) error { return s.Owe(nil, events) }
 
-func (s Stream) send(request *sessionv1.AppendRequest) error {
+func (s *Stream) send(request *sessionv1.AppendRequest) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
 	f := s.feeder
 	request.Session, request.Stream = string(s.session), s.ID
 	request.Feeder, request.Sequence = f.dispatcher, f.sequence.Add(1)

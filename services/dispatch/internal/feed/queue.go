@@ -52,6 +52,10 @@ func NewQueue(limit int) *Queue {
 
 // Push adds a message.
 func (q *Queue) Push(message []byte, pressure Pressure) error {
+	return q.put(pressure, &sessionv1.Event{Message: message})
+}
+
+func (q *Queue) put(pressure Pressure, events ...*sessionv1.Event) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for !q.ended && q.bytes >= q.limit {
@@ -63,7 +67,9 @@ func (q *Queue) Push(message []byte, pressure Pressure) error {
 	if q.ended {
 		return ErrEnded
 	}
-	q.addLocked(&sessionv1.Event{Message: message})
+	for _, event := range events {
+		q.addLocked(event)
+	}
 	return nil
 }
 

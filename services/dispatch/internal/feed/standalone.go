@@ -25,6 +25,9 @@ func (f *Feeder) Standalone(session ident.Handle, queueBytes int, log *slog.Logg
 	return &Standalone{stream: Stream{feeder: f, session: session}, queue: NewQueue(queueBytes), log: log}
 }
 
+// Stream returns the stream itself, for calls that are answered on it.
+func (s *Standalone) Stream() *Stream { return &s.stream }
+
 // Push queues a message for the log.
 func (s *Standalone) Push(message []byte, pressure Pressure) error {
 	if err := s.queue.Push(message, pressure); err != nil {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -43,8 +44,9 @@ type Config struct {
 
 // Home has the sessions that are in memory.
 type Home struct {
-	config  Config
-	loading singleflight.Group
+	config   Config
+	loading  singleflight.Group
+	draining atomic.Bool
 
 	mu       sync.Mutex
 	sessions map[ident.Handle]*session
@@ -58,6 +60,8 @@ type Guest struct {
 
 type session struct {
 	Guest
+	// latest is Guest.Client, for those who cannot take the Home's mutex.
+	latest    atomic.Pointer[client.Client]
 	stopWatch func()
 	lastUsed  time.Time
 }
@@ -133,11 +137,12 @@ func (h *Home) load(handle ident.Handle) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := &session{Guest: Guest{Client: c, Link: h.config.Pool.Join(c)}, lastUsed: time.Now()}
+	s.latest.Store(c)
 	h.sessions[handle] = s
-	s.stopWatch = h.config.Router.WatchSession(handle, c.Busy, func(now *sessionv1.Session, err error) {
+	s.stopWatch = h.config.Router.WatchSession(handle, s.busy, func(now *sessionv1.Session, err error) {
 		if err != nil {
 			h.letGo(s, "the session has ended")
-		} else if home := now.GetHome(); home.GetEpoch() > record.GetHome().GetEpoch() && home.GetDispatcher() != h.config.Dispatcher {
+		} else if home := now.GetHome(); !h.draining.Load() && home.GetEpoch() > record.GetHome().GetEpoch() && home.GetDispatcher() != h.config.Dispatcher {
 			h.letGo(s, "the session has moved to another dispatcher")
 		}
 	})
@@ -148,21 +153,32 @@ func (h *Home) load(handle ident.Handle) error {
 func (h *Home) claim(handle ident.Handle) (*sessionv1.Session, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), shardTimeout)
 	defer cancel()
-	router := h.config.Router
-	// A cached record may lack what Update has written.
-	router.ForgetSession(handle)
-	record, err := router.Session(ctx, handle, shard.Always)
+	record, err := h.record(ctx, handle)
 	if err != nil || record.GetHome().GetDispatcher() == h.config.Dispatcher {
 		return record, err
 	}
-	request := &sessionv1.SetHomeRequest{Session: string(handle), Dispatcher: h.config.Dispatcher, Epoch: record.GetHome().GetEpoch()}
-	response, err := shard.Call(ctx, router, handle, func(ctx context.Context, owner *shard.Shard) (*sessionv1.SetHomeResponse, error) {
-		return owner.SetHome(ctx, request)
-	})
-	if err == nil {
+	if record, err = h.setHome(ctx, record, false); err == nil {
 		h.config.Log.Debug("took over a session", "session", handle)
 	}
-	return response.GetSession(), err
+	return record, err
+}
+
+// Greet records the handshake of a session that was opened before it. Later
+// messages find a new Guest, since the link depends on what the client said.
+func (h *Home) Greet(ctx context.Context, stranger *client.Client, hello handshake.Hello) error {
+	change := &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Handshake{Handshake: hello.Record()}}
+	if err := h.Update(ctx, stranger.Session, change); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s := h.sessions[stranger.Session]; s != nil && s.Client == stranger {
+		s.Link.Leave(stranger)
+		c := stranger.Greeted(hello)
+		s.Guest = Guest{Client: c, Link: h.config.Pool.Join(c)}
+		s.latest.Store(c)
+	}
+	return nil
 }
 
 // Update writes a change to a session's record. Its error is always a fault.
@@ -231,6 +247,8 @@ func (h *Home) forget(unwanted func(*session) bool) {
 		}
 	}
 }
+
+func (s *session) busy() bool { return s.latest.Load().Busy() }
 
 // idle reports whether all there is to the session is in its record.
 func (s *session) idle() bool {

@@ -54,6 +54,8 @@ type Table struct {
 func (t *Table) Handle(call *client.Call, link *pool.Link) {
 	handle, known := requests[call.Request.Method]
 	switch {
+	case call.Client.Stranger() && call.Request.Method != protocol.MethodInitialize && call.Request.Method != "ping":
+		handle = (*Table).tooEarly
 	case known:
 	case strings.HasPrefix(call.Request.Method, "notifications/"):
 		// A server might act on it, and cancel a call that is someone else's.
@@ -74,7 +76,14 @@ func (*Table) notFound(call *client.Call, _ *pool.Link) (jsonrpc.Message, error)
 	return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "method not found: %.100q", call.Request.Method)
 }
 
+func (*Table) tooEarly(call *client.Call, _ *pool.Link) (jsonrpc.Message, error) {
+	return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "initialize must come before %.100q", call.Request.Method)
+}
+
 func (t *Table) initialize(call *client.Call, _ *pool.Link) (jsonrpc.Message, error) {
+	if call.Client.Session != "" && !call.Client.Stranger() {
+		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the session is already initialized")
+	}
 	params, err := paramsOf(call)
 	if err != nil {
 		return jsonrpc.Message{}, err
@@ -87,7 +96,11 @@ func (t *Table) initialize(call *client.Call, _ *pool.Link) (jsonrpc.Message, er
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
-	call.Handshake = hello.Record()
+	if call.Client.Session == "" {
+		call.Handshake = hello.Record()
+	} else if err := t.Home.Greet(call.Context(), call.Client, hello); err != nil {
+		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "initialize was not stored: %v", err)
+	}
 	return jsonrpc.NewResult(nil, greeting.With("protocolVersion", jsonrpc.Quote(string(hello.Version))).Encode()), nil
 }
 

@@ -127,6 +127,15 @@ func (c *change) update(command *sessionv1.UpdateCommand) error {
 		}
 	case *sessionv1.UpdateSessionRequest_Unsubscribe:
 		session.Subscriptions = slices.DeleteFunc(session.Subscriptions, func(uri string) bool { return uri == asked.Unsubscribe })
+	case *sessionv1.UpdateSessionRequest_Handshake:
+		if session.GetHandshake() != nil && !proto.Equal(session.GetHandshake(), asked.Handshake) {
+			return fault.New(fault.Invalid, "the session is already initialized")
+		}
+		session.Handshake = asked.Handshake
+		err = checkSize(session, command.GetMaxRecordBytes())
+	case *sessionv1.UpdateSessionRequest_Listed:
+		noteListed(session, asked.Listed)
+		err = checkSize(session, command.GetMaxRecordBytes())
 	default:
 		err = fault.New(fault.Invalid, "the update names no change")
 	}
@@ -134,6 +143,17 @@ func (c *change) update(command *sessionv1.UpdateCommand) error {
 		return err
 	}
 	return c.save(session)
+}
+
+func noteListed(session *sessionv1.Session, listed *sessionv1.Listed) {
+	switch {
+	case listed.GetHash() == 0:
+		delete(session.Listed, listed.GetMethod())
+	case session.Listed == nil:
+		session.Listed = map[string]uint64{listed.GetMethod(): listed.GetHash()}
+	default:
+		session.Listed[listed.GetMethod()] = listed.GetHash()
+	}
 }
 
 func (c *change) setHome(command *sessionv1.SetHomeCommand) error {

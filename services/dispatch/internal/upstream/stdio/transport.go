@@ -34,7 +34,9 @@ type transport struct {
 
 	// These belong to the caller of Receive.
 	reader *bufio.Reader
-	failed error
+	// unpacked has the messages of the last line that are yet to be returned.
+	unpacked []jsonrpc.Message
+	failed   error
 }
 
 func newTransport(server *Server, process *process) *transport {
@@ -126,7 +128,7 @@ func (t *transport) writeBatch(writer *bufio.Writer, line []byte) error {
 // Receive returns all that the child wrote before it reports the child's exit.
 func (t *transport) Receive() (upstream.Incoming, error) {
 	limit := t.server.config.MaxMessageBytes
-	for t.failed == nil {
+	for len(t.unpacked) == 0 && t.failed == nil {
 		line, err := readLine(t.reader, limit)
 		switch {
 		case errors.Is(err, errTooLong):
@@ -139,13 +141,16 @@ func (t *transport) Receive() (upstream.Incoming, error) {
 		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
-		message, err := jsonrpc.Parse(line)
-		if err == nil {
-			return upstream.Incoming{Message: message}, nil
+		if t.unpacked, err = jsonrpc.ParseAll(line); err != nil {
+			t.server.output.line("skipped server output that is not JSON-RPC", t.process.cmd.Process.Pid, line)
 		}
-		t.server.output.line("skipped server output that is not JSON-RPC", t.process.cmd.Process.Pid, line)
 	}
-	return upstream.Incoming{}, t.failed
+	if len(t.unpacked) == 0 {
+		return upstream.Incoming{}, t.failed
+	}
+	message := t.unpacked[0]
+	t.unpacked[0], t.unpacked = jsonrpc.Message{}, t.unpacked[1:]
+	return upstream.Incoming{Message: message}, nil
 }
 
 // readLine returns a line that the caller owns, and with a read error whatever

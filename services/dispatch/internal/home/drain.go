@@ -1,0 +1,48 @@
+package home
+
+import (
+	"context"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+// Drain lets the running calls of a session go on when it moves elsewhere.
+func (h *Home) Drain() { h.draining.Store(true) }
+
+// Resident returns one of user's sessions if it is in memory. It claims none.
+func (h *Home) Resident(handle ident.Handle, user *clusterv1.User) (Guest, bool) {
+	guest, ok := h.lookUp(handle)
+	return guest, ok && ident.SameUser(guest.Client.User, user)
+}
+
+// Release gives up one of user's sessions, if this dispatcher is its home. Its
+// error is always a fault.
+func (h *Home) Release(ctx context.Context, handle ident.Handle, user *clusterv1.User) error {
+	ctx, cancel := context.WithTimeout(ctx, shardTimeout)
+	defer cancel()
+	record, err := h.record(ctx, handle)
+	if err == nil && record.GetHome().GetDispatcher() == h.config.Dispatcher && ident.SameUser(record.GetUser(), user) {
+		_, err = h.setHome(ctx, record, true)
+	}
+	if err != nil {
+		return asFault(err)
+	}
+	return nil
+}
+
+// record asks the shard, since a cached record may lack what Update has written.
+func (h *Home) record(ctx context.Context, handle ident.Handle) (*sessionv1.Session, error) {
+	h.config.Router.ForgetSession(handle)
+	return h.config.Router.Session(ctx, handle, shard.Always)
+}
+
+func (h *Home) setHome(ctx context.Context, seen *sessionv1.Session, release bool) (*sessionv1.Session, error) {
+	request := &sessionv1.SetHomeRequest{Session: seen.GetHandle(), Dispatcher: h.config.Dispatcher, Epoch: seen.GetHome().GetEpoch(), Release: release}
+	response, err := shard.Call(ctx, h.config.Router, ident.Handle(seen.GetHandle()), func(ctx context.Context, owner *shard.Shard) (*sessionv1.SetHomeResponse, error) {
+		return owner.SetHome(ctx, request)
+	})
+	return response.GetSession(), err
+}

@@ -1,0 +1,187 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
+)
+
+// quick is how long a job may take and still be one reply that skips the disk.
+const quick = time.Second
+
+// A job is the work of one Call RPC: a request, or a batch of them.
+type job struct {
+	guest   home.Guest
+	batched bool
+	// streams says that the client takes other messages than the responses.
+	streams bool
+	// calls leaves out the requests that were refused.
+	calls []*client.Call
+	// owed has the ids of the requests whose answers have not been delivered.
+	owed [][]byte
+	// out has the messages of all the calls. The last is an answer.
+	out *feed.Queue
+}
+
+// newJob admits the calls of a request, but does not start them. Its error is a fault.
+func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (*job, error) {
+	messages, err := parseRequests(request.GetMessage(), s.config.MaxCallsPerSession)
+	if err != nil {
+		return nil, err
+	}
+	guest, err := s.guest(ctx, request.GetSession(), protocol.Version(request.GetProtocolVersion()))
+	if err != nil {
+		return nil, err
+	}
+	j := &job{guest: guest, batched: jsonrpc.IsBatch(request.GetMessage())}
+	// The answer to initialize decides its headers, so nothing may come before it.
+	j.streams = request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STANDALONE ||
+		request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STREAM && !isInitialize(messages[0])
+
+	queues := make([]*feed.Queue, len(messages))
+	for i, message := range messages {
+		j.owed = append(j.owed, message.ID())
+		call, err := guest.Client.Begin(s.working, rpc.CallerFrom(ctx), message, j.streams)
+		if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
+			queues[i] = feed.NewQueue(0)
+			queues[i].End(failure(message.ID(), refusal))
+			continue
+		}
+		if err != nil {
+			j.discard(err)
+			return nil, err
+		}
+		j.calls, queues[i] = append(j.calls, call), call.Out
+	}
+	j.out = feed.Merge(s.config.MaxQueueBytes, queues)
+	return j, nil
+}
+
+func parseRequests(data []byte, limit int) ([]jsonrpc.Message, error) {
+	messages, err := jsonrpc.ParseAll(data)
+	switch {
+	case err != nil:
+		return nil, fault.New(fault.Invalid, "%v", err)
+	case len(messages) > limit:
+		return nil, fault.New(fault.Invalid, "the batch has %d requests, over the limit of %d", len(messages), limit)
+	case slices.ContainsFunc(messages, func(m jsonrpc.Message) bool { return m.Kind != jsonrpc.Request }):
+		return nil, fault.New(fault.Invalid, "Call takes only requests")
+	case jsonrpc.IsBatch(data) && slices.ContainsFunc(messages, isInitialize):
+		return nil, fault.New(fault.Invalid, "initialize must not be part of a batch")
+	}
+	return messages, nil
+}
+
+func isInitialize(m jsonrpc.Message) bool { return m.Method == protocol.MethodInitialize }
+
+// start sets the calls running.
+func (s *Service) start(j *job) {
+	var finished atomic.Int64
+	for _, call := range j.calls {
+		go func() {
+			s.methods.Handle(call, j.guest.Link)
+			if finished.Add(1) == int64(len(j.calls)) {
+				j.guest.Depart()
+			}
+		}()
+	}
+}
+
+// discard ends a job that was never started.
+func (j *job) discard(cause error) {
+	for _, call := range j.calls {
+		call.Finish(jsonrpc.Message{}, cause)
+	}
+	j.release()
+	j.guest.Depart()
+}
+
+func (j *job) abort(cause error) {
+	for _, call := range j.calls {
+		call.Abort(cause)
+	}
+}
+
+// release is for when nobody will read the job's messages any more.
+func (j *job) release() {
+	j.out.End()
+	for _, call := range j.calls {
+		call.Release()
+	}
+}
+
+// awaitQuick gathers a job's messages until it ends or proves to be no quick one.
+func (j *job) awaitQuick() (events []*sessionv1.Event, last bool) {
+	timer := time.NewTimer(quick)
+	defer timer.Stop()
+	for late := false; !late && !last && allAnswers(events); {
+		select {
+		case <-j.out.Ready():
+		case <-timer.C:
+			late = true
+		}
+		var more []*sessionv1.Event
+		more, last = j.out.Take()
+		events = append(events, more...)
+	}
+	return events, last
+}
+
+func allAnswers(events []*sessionv1.Event) bool {
+	return !slices.ContainsFunc(events, func(event *sessionv1.Event) bool { return event.GetAnswers() == nil })
+}
+
+// delivered strikes the requests that events answer off what is owed.
+func (j *job) delivered(events []*sessionv1.Event) {
+	for _, event := range events {
+		if i := slices.IndexFunc(j.owed, func(id []byte) bool { return slices.Equal(id, event.GetAnswers()) }); i >= 0 {
+			j.owed = slices.Delete(j.owed, i, i+1)
+		}
+	}
+}
+
+// abandon stops a job whose messages cannot be logged, and returns what it owes.
+func (j *job) abandon(err error) (answers []*sessionv1.Event) {
+	cause := jsonrpc.OutcomeUnknown("the call's messages could not be logged: " + fault.Message(err))
+	j.abort(cause)
+	for _, id := range j.owed {
+		answers = append(answers, failure(id, cause))
+	}
+	return answers
+}
+
+func failure(id jsonrpc.Value, err error) *sessionv1.Event {
+	return &sessionv1.Event{Message: client.Failure(id, err), Answers: id}
+}
+
+// reply makes one Reply of all the job's answers. A cancelled call has none.
+func (j *job) reply(answers []*sessionv1.Event) *dispatchv1.Reply {
+	var responses [][]byte
+	for _, answer := range answers {
+		if message := answer.GetMessage(); len(message) > 0 {
+			responses = append(responses, message)
+		}
+	}
+	switch {
+	case len(responses) == 0:
+		return &dispatchv1.Reply{}
+	case j.batched:
+		return &dispatchv1.Reply{Message: jsonrpc.JoinBatch(responses)}
+	case len(j.calls) == 0:
+		return &dispatchv1.Reply{Message: responses[0]}
+	default:
+		return &dispatchv1.Reply{Message: responses[0], Handshake: j.calls[0].Handshake}
+	}
+}
