@@ -1,7 +1,9 @@
 package stack
 
 import (
+	"cmp"
 	"context"
+	"net"
 	"net/http"
 	"os/exec"
 	"syscall"
@@ -55,7 +57,7 @@ func (p *Process) Launch(t testing.TB) {
 	p.cmd, p.exited = cmd, exited
 	go func() {
 		defer close(exited)
-		_ = cmd.Wait() // Stop reads the outcome from ProcessState.
+		_ = cmd.Wait() // AwaitExit reads the outcome from ProcessState.
 	}()
 }
 
@@ -69,11 +71,25 @@ func (p *Process) Start(t testing.TB) {
 // AwaitReady waits until the process says that it is ready.
 func (p *Process) AwaitReady(t testing.TB) {
 	t.Helper()
-	wait.Eventually(t, p.Name+" is ready", func() bool {
+	p.await(t, "is ready", p.Ready)
+}
+
+// AwaitListening waits until the process has opened its ports, ready or not.
+func (p *Process) AwaitListening(t testing.TB) {
+	t.Helper()
+	p.await(t, "listens", func() bool {
+		conn, err := net.Dial("tcp", cmp.Or(p.Listen, p.GRPCListen))
+		return err == nil && conn.Close() == nil
+	})
+}
+
+func (p *Process) await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	wait.Eventually(t, p.Name+" "+what, func() bool {
 		if !p.running() {
 			t.Fatalf("%s is not running: %v", p.Name, p.cmd.ProcessState)
 		}
-		return p.Ready()
+		return holds()
 	})
 }
 
@@ -117,7 +133,19 @@ func (p *Process) Kill(t testing.TB) {
 // Stop sends SIGTERM, and fails the test unless the process exits cleanly.
 func (p *Process) Stop(t testing.TB) {
 	t.Helper()
+	p.Terminate(t)
+	p.AwaitExit(t)
+}
+
+// Terminate sends SIGTERM and does not wait.
+func (p *Process) Terminate(t testing.TB) {
+	t.Helper()
 	p.signal(t, syscall.SIGTERM)
+}
+
+// AwaitExit fails the test unless the process exits cleanly.
+func (p *Process) AwaitExit(t testing.TB) {
+	t.Helper()
 	wait.For(t, p.Name+" to stop", p.exited)
 	if !p.cmd.ProcessState.Success() {
 		t.Errorf("%s stopped with %v", p.Name, p.cmd.ProcessState)
