@@ -1,4 +1,4 @@
-// Package edge is the role that faces clients: MCP over Streamable HTTP, and the
+// Package edge is the role that faces clients: MCP over HTTP, and the
 // operator's REST API. It keeps nothing on disk, so any edge serves any client.
 package edge
 
@@ -60,6 +60,8 @@ type Config struct {
 	MaxBodyBytes int
 	// MaxJSONDepth limits how deep a request nests: 512.
 	MaxJSONDepth int
+	// MaxBatch limits how many messages a batch holds: 100.
+	MaxBatch int
 
 	Log *slog.Logger
 }
@@ -81,8 +83,8 @@ func New(config Config) (*Edge, error) {
 	if config.AuthAddress == "" || len(config.DispatchAddresses) == 0 {
 		return nil, errors.New("an edge needs the addresses of auth and a dispatcher: set --auth and --dispatch")
 	}
-	if config.MaxBodyBytes < 0 || config.MaxJSONDepth < 0 {
-		return nil, errors.New("the limits on a request's size (--max-body) and depth cannot be negative")
+	if config.MaxBodyBytes < 0 || config.MaxJSONDepth < 0 || config.MaxBatch < 0 {
+		return nil, errors.New("the limits on a request's size (--max-body), depth and batch cannot be negative")
 	}
 	policy, err := origin.NewPolicy(config.PublicURL, config.AllowedHosts, config.AllowedOrigins)
 	if err != nil {
@@ -108,15 +110,16 @@ func New(config Config) (*Edge, error) {
 		Heartbeat:    cmp.Or(config.Heartbeat, 15*time.Second),
 		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 16<<20),
 		MaxJSONDepth: cmp.Or(config.MaxJSONDepth, 512),
+		MaxBatch:     cmp.Or(config.MaxBatch, 100),
 		Log:          log,
 	})
-	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve)), log)
+	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)), log)
 	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, log)
 	return e, nil
 }
 
 // route is not a ServeMux, whose redirects would lose the client's token.
-func (e *Edge) route(mcp refusal.HandlerFunc) refusal.HandlerFunc {
+func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.ContentLength != 0 {
 			// Even a body that no handler reads is waited for, by net/http.
@@ -125,6 +128,10 @@ func (e *Edge) route(mcp refusal.HandlerFunc) refusal.HandlerFunc {
 		switch r.URL.Path {
 		case mcpPath, mcpPath + "/":
 			return mcp(w, r)
+		case streamable.SSEPath, streamable.SSEPath + "/":
+			return sse(w, r)
+		case streamable.MessagePath:
+			return message(w, r)
 		case "/readyz":
 			if err := e.Ready(); err != nil {
 				return refusal.NotReady.Errorf("not ready: %s", fault.Message(err))
@@ -138,8 +145,9 @@ func (e *Edge) route(mcp refusal.HandlerFunc) refusal.HandlerFunc {
 	}
 }
 
-// Handler serves /mcp, /healthz and /readyz. It sets its own deadlines, and its
-// server must have no WriteTimeout or ReadTimeout, which would cut streams.
+// Handler serves /mcp, /sse, /message, /healthz and /readyz. It sets its own
+// deadlines, and its server must have no WriteTimeout or ReadTimeout, which
+// would cut streams.
 func (e *Edge) Handler() http.Handler { return e.public }
 
 // AdminHandler serves the REST API to the admin token.

@@ -24,6 +24,15 @@ type Dispatcher struct {
 
 	placeByUser, draining bool
 	term                  *lease.Term
+	// current ends with the term, or when a newer description replaces this one.
+	current context.Context
+	replace context.CancelFunc
+}
+
+// OnChange calls changed, in its own goroutine, once the dispatcher is lost or
+// describes itself anew, as it does when it starts to drain.
+func (d *Dispatcher) OnChange(changed func()) (stop func() bool) {
+	return context.AfterFunc(d.current, changed)
 }
 
 // OnLost calls lost, in its own goroutine, once the dispatcher is taken for dead.
@@ -51,7 +60,11 @@ func newMember(conn grpc.ClientConnInterface, address, holderID string, log *slo
 }
 
 func (m *member) run(ctx context.Context) {
-	stop := m.description.Watch(lease.DescriptionKey, m.describe, func(d *Dispatcher, _ error) { m.latest.Store(d) })
+	stop := m.description.Watch(lease.DescriptionKey, m.describe, func(d *Dispatcher, _ error) {
+		if old := m.latest.Swap(d); old != nil && old != d {
+			old.replace()
+		}
+	})
 	defer stop()
 	m.holder.Run(ctx)
 }
@@ -62,6 +75,9 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 		return lease.Loaded[*Dispatcher]{}, err
 	}
 	description, err := m.client.Describe(ctx, &dispatchv1.DescribeRequest{})
+	if err != nil {
+		return lease.Loaded[*Dispatcher]{Term: term}, err
+	}
 	d := &Dispatcher{
 		DispatchServiceClient: m.client,
 		ID:                    description.GetId(),
@@ -69,7 +85,8 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 		draining:              description.GetDraining(),
 		term:                  term,
 	}
-	return lease.Loaded[*Dispatcher]{Value: d, Term: term, MaxAge: describeEvery}, err
+	d.current, d.replace = context.WithCancel(term.Context())
+	return lease.Loaded[*Dispatcher]{Value: d, Term: term, MaxAge: describeEvery}, nil
 }
 
 // available returns the member's dispatcher if it takes new work.

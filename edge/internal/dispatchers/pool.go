@@ -102,6 +102,19 @@ func (p *Pool) For(user *clusterv1.User, session *sessionv1.Session) (*Dispatche
 	return pick(candidates, session.GetHandle()), nil
 }
 
+// Draining returns the dispatchers that are finishing their last calls.
+func (p *Pool) Draining() []*Dispatcher {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	var draining []*Dispatcher
+	for _, m := range p.members {
+		if d := m.latest.Load(); d != nil && d.draining && d.term.Valid() {
+			draining = append(draining, d)
+		}
+	}
+	return draining
+}
+
 // Await returns the dispatcher with an id, or nil if it is gone. It waits, while
 // ctx lasts, for addresses that are out of touch and might be that dispatcher's.
 func (p *Pool) Await(ctx context.Context, id string) *Dispatcher {

@@ -37,6 +37,16 @@ func (h *Hub) Unsent(session ident.Handle) *Follower {
 	return &Follower{Session: session, Stream: Standalone, hub: h, openedAt: timestamppb.Now()}
 }
 
+// Cursor returns where the last batch ended, or else where the follower began.
+// Its position is zero while that is left to the shard.
+func (f *Follower) Cursor() Cursor {
+	cursor := Cursor{Session: f.Session, Stream: f.Stream}
+	if f.after != nil {
+		cursor.Position = *f.after
+	}
+	return cursor
+}
+
 // Next returns the next batch, which may be empty: the first does not wait for
 // events. Calling it tells the shard that the client was sent the batch before.
 // It waits out outages while ctx lasts, and may be called again after ctx ends.

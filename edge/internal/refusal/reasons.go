@@ -46,6 +46,7 @@ var (
 
 	InvalidMessage     = Reason{"invalid_message", Protocol, http.StatusBadRequest}
 	NestedTooDeep      = Reason{"nested_too_deep", Protocol, http.StatusBadRequest}
+	BatchRefused       = Reason{"batch_refused", Protocol, http.StatusBadRequest}
 	VersionMismatch    = Reason{"version_mismatch", Protocol, http.StatusBadRequest}
 	VersionUnsupported = Reason{"version_unsupported", Protocol, http.StatusBadRequest}
 
@@ -57,6 +58,7 @@ var (
 	SessionUnavailable = Reason{"session_unavailable", Session, http.StatusServiceUnavailable}
 
 	DispatchUnavailable = Reason{"dispatch_unavailable", Dispatch, http.StatusServiceUnavailable}
+	OutcomeUnknown      = Reason{"outcome_unknown", Dispatch, http.StatusBadGateway}
 
 	// Any service may give these, and their layer is then that service's.
 	OverLimit = Reason{Code: "over_limit", Status: http.StatusTooManyRequests}

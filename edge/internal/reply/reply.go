@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -26,20 +27,35 @@ func Whole(w http.ResponseWriter, status int, contentType string, body []byte) {
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_ = write(w, body)
+	_ = (&writer{w: w}).write(body)
+}
+
+// A writer sets the deadlines of one response.
+type writer struct {
+	w http.ResponseWriter
+
+	mu sync.Mutex
+	// fixed says that the deadline is never to be moved again.
+	fixed bool
 }
 
 // write leaves the last deadline set, to cover the flush that follows.
-func write(w http.ResponseWriter, data []byte) error {
+func (w *writer) write(data []byte) error {
 	for piece := range slices.Chunk(data, pieceSize) {
-		setWriteDeadline(w, time.Now().Add(pieceTimeout))
-		if _, err := w.Write(piece); err != nil {
+		w.setDeadline(time.Now().Add(pieceTimeout), false)
+		if _, err := w.w.Write(piece); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func setWriteDeadline(w http.ResponseWriter, deadline time.Time) {
-	_ = http.NewResponseController(w).SetWriteDeadline(deadline) // a broken connection fails the write too
+// setDeadline may be called during a write, which it then governs.
+func (w *writer) setDeadline(deadline time.Time, fix bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.fixed {
+		_ = http.NewResponseController(w.w).SetWriteDeadline(deadline) // a broken connection fails the write too
+		w.fixed = fix
+	}
 }

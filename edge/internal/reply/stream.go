@@ -1,14 +1,19 @@
 package reply
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"time"
 )
 
 const (
-	greeting  = ": connected\nretry: 3000\n\n"
+	greeting  = ": connected\nretry: 3000\n"
+	farewell  = "retry: 1000\n\n"
 	heartbeat = ": heartbeat\n\n"
+
+	// hurryTimeout is how long a stream has left once its edge shuts down.
+	hurryTimeout = time.Second
 )
 
 // An Event is one server-sent event. With an id and no message it is a priming
@@ -23,9 +28,13 @@ type Event struct {
 // they go on whatever its handler waits for.
 type Stream struct {
 	interval time.Duration
+	out      writer
+	// HurryAfter sets these.
+	shutdown context.Context
+	unhurry  func() bool
 
 	mu        sync.Mutex
-	w         http.ResponseWriter // nil once closed
+	closed    bool
 	timer     *time.Timer
 	err       error
 	resumable bool
@@ -34,17 +43,36 @@ type Stream struct {
 // Open sends the headers and a first frame at once. With a positive interval,
 // the stream is never silent for longer. Close it before the handler returns.
 func Open(w http.ResponseWriter, interval time.Duration) *Stream {
+	return open(w, interval, greeting+"\n")
+}
+
+// OpenWithEndpoint is Open for the HTTP+SSE transport. Its clients want the
+// endpoint event in the very first frame.
+func OpenWithEndpoint(w http.ResponseWriter, interval time.Duration, eventID, url string) *Stream {
+	s := open(w, interval, greeting+"id: "+eventID+"\nevent: endpoint\ndata: "+url+"\n\n")
+	s.resumable = true
+	return s
+}
+
+func open(w http.ResponseWriter, interval time.Duration, first string) *Stream {
 	w.Header().Set("Content-Type", EventStream)
 	w.Header().Set("Cache-Control", "no-cache, no-transform")
 	w.Header().Set("X-Accel-Buffering", "no")
-	s := &Stream{w: w, interval: interval}
+	s := &Stream{out: writer{w: w}, interval: interval}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if interval > 0 {
 		s.timer = time.AfterFunc(interval, s.beat)
 	}
-	s.flushLocked([]byte(greeting))
+	s.flushLocked([]byte(first))
 	return s
+}
+
+// HurryAfter cuts the stream off soon after shutdown ends, even in the middle of
+// a write to a stalled client, and has Close ask the client to be back quickly.
+func (s *Stream) HurryAfter(shutdown context.Context) {
+	stop := context.AfterFunc(shutdown, func() { s.out.setDeadline(time.Now().Add(hurryTimeout), true) })
+	s.shutdown, s.unhurry = shutdown, stop
 }
 
 func (s *Stream) beat() {
@@ -80,17 +108,17 @@ func (s *Stream) Resumable() bool {
 }
 
 func (s *Stream) flushLocked(frames []byte) {
-	if s.w == nil || s.err != nil || len(frames) == 0 {
+	if s.closed || s.err != nil || len(frames) == 0 {
 		return
 	}
-	if s.err = write(s.w, frames); s.err == nil {
-		s.err = http.NewResponseController(s.w).Flush()
+	if s.err = s.out.write(frames); s.err == nil {
+		s.err = http.NewResponseController(s.out.w).Flush()
 	}
 	if s.err != nil {
 		return
 	}
 	// Under HTTP/2 a deadline ends even a stream that is not being written to.
-	setWriteDeadline(s.w, time.Time{})
+	s.out.setDeadline(time.Time{}, false)
 	if s.timer != nil {
 		s.timer.Reset(s.interval)
 	}
@@ -100,11 +128,20 @@ func (s *Stream) flushLocked(frames []byte) {
 func (s *Stream) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	timeout := pieceTimeout // for the response's last bytes
+	if s.shutdown != nil {
+		if s.shutdown.Err() != nil {
+			s.flushLocked([]byte(farewell))
+			timeout = hurryTimeout
+		}
+		s.unhurry()
+	}
 	if s.timer != nil {
 		s.timer.Stop()
 	}
-	if s.err == nil {
-		setWriteDeadline(s.w, time.Now().Add(pieceTimeout)) // for the response's last bytes
+	if s.err != nil {
+		timeout = 0
 	}
-	s.w = nil
+	s.out.setDeadline(time.Now().Add(timeout), true)
+	s.closed = true
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -88,6 +89,9 @@ func (x *exchange) findSession(ctx context.Context) error {
 	}
 	if session.GetId() != x.sessionID || !ident.SameUser(session.GetUser(), x.caller.GetUser()) {
 		return refusal.NoSuchSession("the session is another user's")
+	}
+	if (session.GetTransport() == sessionv1.Transport_TRANSPORT_SSE) != x.overSSE {
+		return refusal.NoSuchSession("the session belongs to the other transport")
 	}
 	x.session = session
 	return x.checkSessionVersion()

@@ -49,7 +49,7 @@ func (a *attachment) run() {
 		case err != nil:
 			a.unwatch = time.AfterFunc(attachPause, a.renew).Stop
 		default:
-			a.unwatch = home.OnLost(a.renew)
+			a.unwatch = home.OnChange(a.renew)
 		}
 		again = a.again
 		a.running, a.again = again, false

@@ -19,16 +19,11 @@ const codeCancelled jsonrpc.Code = -32800
 // call runs a request. Once it may have been run the answer is a 200 whatever
 // happens, since clients take any other status as leave to send it again.
 func (x *exchange) call(ctx context.Context, accept accepted) error {
-	request := x.callRequest()
-	request.Session = string(x.handle)
+	delivery := dispatchv1.Delivery_DELIVERY_REPLY
 	if accept.streams() {
-		request.Delivery = dispatchv1.Delivery_DELIVERY_STREAM
+		delivery = dispatchv1.Delivery_DELIVERY_STREAM
 	}
-	var f *flight
-	err := x.route(ctx, func(d *dispatchers.Dispatcher) (err error) {
-		f, err = x.launch(d, request)
-		return err
-	})
+	f, err := x.send(ctx, delivery)
 	if err != nil {
 		return err
 	}
@@ -43,9 +38,20 @@ func (x *exchange) call(ctx context.Context, accept accepted) error {
 	case *dispatchv1.CallResponse_Message:
 		x.relayUnlogged(f, first.Message)
 	default:
-		x.answer(accept, x.outcomeUnknown(f.whyLost()))
+		x.respond(accept, x.outcomeUnknown(f.whyLost()))
 	}
 	return nil
+}
+
+// send is launch on whichever dispatcher serves the caller.
+func (x *exchange) send(ctx context.Context, delivery dispatchv1.Delivery) (f *flight, err error) {
+	request := x.callRequest()
+	request.Session, request.Delivery = string(x.handle), delivery
+	err = x.route(ctx, func(d *dispatchers.Dispatcher) (err error) {
+		f, err = x.launch(d, request)
+		return err
+	})
+	return f, err
 }
 
 func (x *exchange) callRequest() *dispatchv1.CallRequest {
@@ -56,29 +62,45 @@ func (x *exchange) callRequest() *dispatchv1.CallRequest {
 	return request
 }
 
-// answer sends a lone response, which is empty if the client cancelled the call.
+// answer sends a dispatcher's reply, which leaves out what the client cancelled.
 func (x *exchange) answer(accept accepted, response []byte) {
-	cancelled := len(response) == 0
-	if accept.prefersStream() || cancelled && accept.streams() {
+	responses := x.unpack(response)
+	if !accept.streams() && (x.batch != nil || len(responses) == 0) {
+		// JSON has no way to say nothing.
+		responses = append(responses, x.owed.fail(jsonrpc.Errorf(codeCancelled, "the request was cancelled"))...)
+	}
+	x.respond(accept, responses)
+}
+
+// respond sends all of a POST's responses at once.
+func (x *exchange) respond(accept accepted, responses [][]byte) {
+	switch {
+	case accept.prefersStream() || len(responses) == 0:
 		stream := reply.Open(x.w, 0)
 		defer stream.Close()
-		sendLast(stream, response)
-		return
-	}
-	if cancelled { // JSON has no way to say nothing
-		response = jsonrpc.NewError(x.message.ID(), jsonrpc.Errorf(codeCancelled, "the request was cancelled")).Encode()
-	}
-	reply.Whole(x.w, http.StatusOK, reply.JSON, response)
-}
-
-func sendLast(stream *reply.Stream, response []byte) {
-	if len(response) > 0 {
-		_ = stream.Send(reply.Event{Message: response}) // a client that has gone needs no answer
+		_ = sendUnlogged(stream, responses) // a client that has gone needs no answer
+	case x.batch != nil:
+		reply.Whole(x.w, http.StatusOK, reply.JSON, jsonrpc.JoinBatch(responses))
+	default:
+		reply.Whole(x.w, http.StatusOK, reply.JSON, responses[0])
 	}
 }
 
-func (x *exchange) outcomeUnknown(cause error) []byte {
-	return jsonrpc.NewError(x.message.ID(), jsonrpc.OutcomeUnknown(fault.Message(cause))).Encode()
+func sendUnlogged(stream *reply.Stream, messages [][]byte) error {
+	events := make([]reply.Event, len(messages))
+	for i, message := range messages {
+		events[i].Message = message
+	}
+	return stream.Send(events...)
+}
+
+// outcomeUnknown returns an answer for each request that has had none.
+func (x *exchange) outcomeUnknown(cause error) [][]byte {
+	return x.owed.fail(jsonrpc.OutcomeUnknown(fault.Message(cause)))
+}
+
+func (x *exchange) abandon(stream *reply.Stream, cause error) {
+	_ = sendUnlogged(stream, x.outcomeUnknown(cause)) // a client that has gone needs no answer
 }
 
 // relayLogged delivers a call that goes on in its session's log.
@@ -91,13 +113,14 @@ func (x *exchange) relayLogged(streamID uint64) {
 	follower := x.Events.After(start)
 	defer follower.Close()
 	stream := reply.Open(x.w, x.Heartbeat)
+	stream.HurryAfter(x.Draining)
 	defer stream.Close()
 
 	x.prime(stream, start)
 	err := x.relay(t.ctx, stream, follower, nil)
 	comesBack := stream.Resumable() && (errors.Is(err, errDraining) || fault.Is(err, fault.TokenExpired))
 	if err != nil && !comesBack {
-		sendLast(stream, x.outcomeUnknown(err))
+		x.abandon(stream, err)
 	}
 }
 
@@ -106,14 +129,15 @@ func (x *exchange) relayLogged(streamID uint64) {
 func (x *exchange) relayUnlogged(f *flight, first []byte) {
 	x.watchStream(f.tether)
 	stream := reply.Open(x.w, x.Heartbeat)
+	stream.HurryAfter(x.Draining)
 	defer stream.Close()
 	for message, last := first, false; ; {
 		if len(message) > 0 {
 			if err := x.confirm(f.ctx); err != nil {
-				sendLast(stream, x.outcomeUnknown(err))
+				x.abandon(stream, err)
 				return
 			}
-			if stream.Send(reply.Event{Message: message}) != nil {
+			if sendUnlogged(stream, x.unpack(message)) != nil {
 				return
 			}
 		}
@@ -122,7 +146,7 @@ func (x *exchange) relayUnlogged(f *flight, first []byte) {
 		}
 		response, err := f.responses.Recv()
 		if err != nil {
-			sendLast(stream, x.outcomeUnknown(f.whyLost()))
+			x.abandon(stream, f.whyLost())
 			return
 		}
 		if message, last = response.GetMessage(), response.GetReply() != nil; last {

@@ -2,7 +2,6 @@ package streamable
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"time"
 
@@ -36,13 +35,18 @@ func (x *exchange) get() error {
 	if err := x.enterSession(ctx); err != nil {
 		return err
 	}
-	follower := x.Events.Unsent(x.handle)
+	x.serveStandalone(x.Events.Unsent(x.handle))
+	return nil
+}
+
+func (x *exchange) serveStandalone(follower *follow.Follower) {
 	defer follower.Close()
-	stream, t := x.openStream()
+	stream, t := x.openStream(follower.Cursor())
 	defer stream.Close()
 	defer t.release()
-	x.listen(t, stream, follower, nil)
-	return nil
+	if err := x.listen(t, stream, follower, nil); fault.Is(err, fault.NotResumable) {
+		x.leaveBookmark(stream, follower.Cursor())
+	}
 }
 
 // resume serves the rest of a stream.
@@ -57,18 +61,17 @@ func (x *exchange) resume(lastEventID string) error {
 	if err != nil && !isOutage(err) {
 		return err
 	}
-	stream, t := x.openStream()
+	stream, t := x.openStream(cursor)
 	defer stream.Close()
 	defer t.release()
 	if err != nil && !x.awaitSession(t.ctx) {
-		// Clients forget their event id with each connection, and would skip a gap.
-		if errors.Is(context.Cause(t.ctx), errDraining) {
-			x.prime(stream, cursor)
-		}
+		x.leaveBookmark(stream, cursor)
 		return nil
 	}
 	x.prime(stream, cursor)
-	x.listen(t, stream, follower, first)
+	if x.listen(t, stream, follower, first) != nil {
+		x.leaveBookmark(stream, cursor)
+	}
 	return nil
 }
 
@@ -93,7 +96,7 @@ func (x *exchange) readFirst(follower *follow.Follower) (*sessionv1.FollowRespon
 	if err != nil {
 		return nil, refusal.FromService(refusal.SessionUnavailable, err)
 	}
-	if batch.GetEnded() && len(eventsOf(follower, batch)) == 0 {
+	if batch.GetEnded() && len(x.eventsOf(follower, batch)) == 0 {
 		return nil, refusal.NotResumable.Errorf("the stream cannot be resumed: it has ended, and nothing follows this Last-Event-ID")
 	}
 	return batch, nil
@@ -112,8 +115,15 @@ func isOutage(err error) bool {
 	return err != nil && refusal.From(err).Reason.Status == http.StatusServiceUnavailable
 }
 
-func (x *exchange) openStream() (*reply.Stream, *tether) {
-	stream, t := reply.Open(x.w, x.Heartbeat), newTether(x.r.Context())
+func (x *exchange) openStream(start follow.Cursor) (*reply.Stream, *tether) {
+	var stream *reply.Stream
+	if x.overSSE {
+		stream = reply.OpenWithEndpoint(x.w, x.Heartbeat, x.eventID(start), x.messageURL())
+	} else {
+		stream = reply.Open(x.w, x.Heartbeat)
+	}
+	stream.HurryAfter(x.Draining)
+	t := newTether(x.r.Context())
 	x.watchStream(t)
 	x.watchSwitch(t)
 	return stream, t
@@ -121,7 +131,7 @@ func (x *exchange) openStream() (*reply.Stream, *tether) {
 
 // listen delivers a GET's events. However it ends, the client learns the cause
 // from the status of its next request.
-func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Follower, first *sessionv1.FollowResponse) {
+func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Follower, first *sessionv1.FollowResponse) error {
 	if follower.Stream == follow.Standalone {
 		attachment := &attachment{x: x, ctx: rpc.WithCaller(t.ctx, x.caller)}
 		t.keep(attachment.stop)
@@ -130,7 +140,9 @@ func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Foll
 	} else {
 		x.watchSession(t, func() {})
 	}
-	if err := x.relay(t.ctx, stream, follower, first); err != nil {
+	err := x.relay(t.ctx, stream, follower, first)
+	if err != nil {
 		x.Log.Debug("stream closed", "session", x.handle, "cause", fault.Message(err))
 	}
+	return err
 }

@@ -1,5 +1,6 @@
 // Package streamable is MCP's Streamable HTTP transport, for the revisions that
-// begin with initialize. It holds no state that another edge would miss.
+// begin with initialize, and the HTTP+SSE transport that came before it. It holds
+// no state that another edge would miss.
 package streamable
 
 import (
@@ -49,6 +50,7 @@ type Config struct {
 	Heartbeat    time.Duration
 	MaxBodyBytes int
 	MaxJSONDepth int
+	MaxBatch     int
 	Log          *slog.Logger
 }
 
@@ -69,6 +71,8 @@ type exchange struct {
 	*Handler
 	w http.ResponseWriter
 	r *http.Request
+	// overSSE says that the request belongs to the HTTP+SSE transport.
+	overSSE bool
 	// deadline is when the request stops waiting for unreachable services.
 	deadline time.Time
 
@@ -80,16 +84,17 @@ type exchange struct {
 	handle    ident.Handle       // set with sessionID
 	session   *sessionv1.Session // set once it is known to be the caller's
 
-	body    []byte
+	// body is what a dispatcher is to run: one request, or an array of them.
+	body []byte
+	// A POST has either a message or a batch.
 	message jsonrpc.Message
+	batch   []jsonrpc.Message
+	owed    debts
 }
 
 // Serve is a [refusal.HandlerFunc].
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
-	x := &exchange{Handler: h, w: w, r: r, deadline: time.Now().Add(rpc.Patience)}
-	if x.sessionID = r.Header.Get(sessionHeader); x.sessionID != "" {
-		x.handle = ident.SessionHandle(x.sessionID)
-	}
+	x := h.newExchange(w, r, r.Header.Get(sessionHeader))
 	switch r.Method {
 	case http.MethodPost:
 		return x.describe(x.post())
@@ -97,14 +102,27 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 		return x.get()
 	case http.MethodDelete:
 		return x.delete()
-	case http.MethodOptions:
-		w.Header().Set("Allow", allMethods)
-		w.WriteHeader(http.StatusNoContent)
-		return nil
 	default:
-		w.Header().Set("Allow", allMethods)
-		return refusal.MethodNotAllowed.Errorf("%.20s is not allowed: use POST, GET or DELETE", r.Method)
+		return x.otherMethod(allMethods, "use POST, GET or DELETE")
 	}
+}
+
+func (h *Handler) newExchange(w http.ResponseWriter, r *http.Request, sessionID string) *exchange {
+	x := &exchange{Handler: h, w: w, r: r, deadline: time.Now().Add(rpc.Patience), sessionID: sessionID}
+	if sessionID != "" {
+		x.handle = ident.SessionHandle(sessionID)
+	}
+	return x
+}
+
+// otherMethod answers OPTIONS, and refuses the rest.
+func (x *exchange) otherMethod(allowed, advice string) error {
+	x.w.Header().Set("Allow", allowed)
+	if x.r.Method != http.MethodOptions {
+		return refusal.MethodNotAllowed.Errorf("%.20s is not allowed: %s", x.r.Method, advice)
+	}
+	x.w.WriteHeader(http.StatusNoContent)
+	return nil
 }
 
 // patience returns the context in which to call services for the request.

@@ -33,11 +33,11 @@ func (x *exchange) initialize(accept accepted) error {
 		return refusal.FromService(refusal.DispatchUnavailable, err)
 	}
 	if answer.GetHandshake() != nil && x.mode != authv1.Mode_MODE_OFF {
-		id, err := x.openSession(home, answer.GetHandshake())
+		session, err := x.openSession(home, sessionv1.Transport_TRANSPORT_STREAMABLE_HTTP, answer.GetHandshake())
 		if err != nil {
 			return err
 		}
-		x.w.Header().Set(sessionHeader, id)
+		x.w.Header().Set(sessionHeader, session.GetId())
 	}
 	x.answer(accept, answer.GetMessage())
 	return nil
@@ -73,7 +73,7 @@ func (x *exchange) handshake() (*dispatchers.Dispatcher, *dispatchv1.Reply, erro
 
 // openSession stores a session and ties it to the token. It goes on if the
 // client hangs up, since stopping between the two would hide it from a revoke.
-func (x *exchange) openSession(home *dispatchers.Dispatcher, handshake *sessionv1.Handshake) (string, error) {
+func (x *exchange) openSession(home *dispatchers.Dispatcher, transport sessionv1.Transport, handshake *sessionv1.Handshake) (*sessionv1.Session, error) {
 	detached := context.WithoutCancel(x.r.Context())
 	ctx, cancel := context.WithDeadline(detached, x.deadline)
 	defer cancel()
@@ -81,11 +81,12 @@ func (x *exchange) openSession(home *dispatchers.Dispatcher, handshake *sessionv
 		User:      x.caller.GetUser(),
 		TokenId:   x.caller.GetTokenId(),
 		Endpoint:  x.Endpoint,
+		Transport: transport,
 		Handshake: handshake,
 		Home:      &sessionv1.Home{Dispatcher: home.ID, Epoch: 1},
 	}
 	if err := x.createSession(ctx, session); err != nil {
-		return "", refusal.FromService(refusal.SessionUnavailable, err)
+		return nil, refusal.FromService(refusal.SessionUnavailable, err)
 	}
 	handle := ident.SessionHandle(session.GetId())
 	if err := x.index(ctx, handle); err != nil {
@@ -94,9 +95,9 @@ func (x *exchange) openSession(home *dispatchers.Dispatcher, handshake *sessionv
 		if err := x.deleteSession(ctx, handle); err != nil {
 			x.Log.Warn("a session that was never issued is left to expire", "session", handle, "cause", fault.Message(err))
 		}
-		return "", err
+		return nil, err
 	}
-	return session.GetId(), nil
+	return session, nil
 }
 
 // createSession stores session under a new id, and draws another whenever the

@@ -31,7 +31,7 @@ func (x *exchange) post() error {
 	if err := x.requireLegacy(); err != nil {
 		return err
 	}
-	isRequest, accept := x.message.Kind == jsonrpc.Request, parseAccept(x.r.Header)
+	isRequest, accept := len(x.owed) > 0, parseAccept(x.r.Header)
 	if isRequest && !accept.json.allowed() && !accept.events.allowed() {
 		return refusal.NotAcceptable.Errorf("Accept must allow %s or %s", reply.JSON, reply.EventStream)
 	}
@@ -48,10 +48,17 @@ func (x *exchange) post() error {
 	} else if x.mode == authv1.Mode_MODE_ON {
 		return refusal.SessionRequired.Errorf("the %s header is missing: send initialize first, and then the id that it returns", sessionHeader)
 	}
+	if err := x.checkBatchVersion(); err != nil {
+		return err
+	}
+	if err := x.deliverAll(ctx); err != nil {
+		return err
+	}
 	if isRequest {
 		return x.call(ctx, accept)
 	}
-	return x.deliver(ctx)
+	x.w.WriteHeader(http.StatusAccepted)
+	return nil
 }
 
 func (x *exchange) readMessage() (err error) {
@@ -66,8 +73,14 @@ func (x *exchange) readMessage() (err error) {
 	if err := jsonrpc.CheckDepth(x.body, x.MaxJSONDepth); err != nil {
 		return refusal.NestedTooDeep.Wrap(err)
 	}
+	if jsonrpc.IsBatch(x.body) {
+		return x.readBatch()
+	}
 	if x.message, err = jsonrpc.Parse(x.body); err != nil {
 		return refusal.InvalidMessage.Wrap(err)
+	}
+	if x.message.Kind == jsonrpc.Request {
+		x.owed = debts{x.message.ID()}
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 // prime gives a client a place to resume from before any event does.
@@ -15,17 +17,39 @@ func (x *exchange) prime(stream *reply.Stream, cursor follow.Cursor) {
 	}
 }
 
+// bookmark stands in for a priming event, which older clients cannot read. Every
+// revision lets a client ignore the cancellation of a request that it never got.
+var bookmark = jsonrpc.NewNotification(protocol.MethodCancelled,
+	jsonrpc.Value(`{"requestId":"holdfast-bookmark","reason":"this message only carries an event id"}`)).Encode()
+
+// leaveBookmark makes sure that the client of a closing stream comes back with
+// an event id. Clients forget theirs with each connection, and one that came back
+// with none would skip a gap where it should be refused.
+func (x *exchange) leaveBookmark(stream *reply.Stream, cursor follow.Cursor) {
+	if stream.Resumable() {
+		return
+	}
+	event := reply.Event{ID: x.eventID(cursor)}
+	if !x.takesPriming() {
+		event.Message = bookmark
+	}
+	_ = stream.Send(event) // the stream is closing anyway
+}
+
 // relay copies a stream of the log to the client, live or replayed alike,
 // beginning with batch if one has been read. It returns nil at the stream's end.
 func (x *exchange) relay(ctx context.Context, stream *reply.Stream, follower *follow.Follower, batch *sessionv1.FollowResponse) error {
 	for {
-		if events := eventsOf(follower, batch); len(events) > 0 {
+		if events := x.eventsOf(follower, batch); len(events) > 0 {
 			if err := x.confirm(ctx); err != nil {
 				return err
 			}
 			if err := stream.Send(events...); err != nil {
 				return err
 			}
+		}
+		for _, event := range batch.GetEvents() {
+			x.owed.settle(event.GetAnswers())
 		}
 		if batch.GetEnded() {
 			return nil
@@ -44,12 +68,12 @@ func (x *exchange) relay(ctx context.Context, stream *reply.Stream, follower *fo
 }
 
 // eventsOf leaves out the entries that only settle a cancelled request.
-func eventsOf(follower *follow.Follower, batch *sessionv1.FollowResponse) []reply.Event {
+func (x *exchange) eventsOf(follower *follow.Follower, batch *sessionv1.FollowResponse) []reply.Event {
 	var events []reply.Event
 	for _, event := range batch.GetEvents() {
 		if len(event.GetMessage()) > 0 {
 			cursor := follow.Cursor{Session: follower.Session, Stream: follower.Stream, Position: event.GetPosition()}
-			events = append(events, reply.Event{ID: cursor.EventID(), Message: event.GetMessage()})
+			events = append(events, reply.Event{ID: x.eventID(cursor), Message: event.GetMessage()})
 		}
 	}
 	return events

@@ -16,8 +16,17 @@ const (
 
 // requireLegacy refuses a POST of the era that has no initialize.
 func (x *exchange) requireLegacy() error {
+	for _, message := range x.messages() {
+		if err := x.requireLegacyMessage(message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *exchange) requireLegacyMessage(message jsonrpc.Message) error {
 	header := x.headerVersion()
-	meta, named := metaVersion(x.message)
+	meta, named := metaVersion(message)
 	switch {
 	case named && header != "" && header != meta:
 		return refusal.VersionMismatch.Wrap(jsonrpc.Errorf(codeHeaderMismatch,
@@ -61,4 +70,4 @@ func (x *exchange) version() protocol.Version {
 }
 
 // takesPriming reports whether the client can read an event with no data.
-func (x *exchange) takesPriming() bool { return x.version() >= protocol.V20251125 }
+func (x *exchange) takesPriming() bool { return !x.overSSE && x.version() >= protocol.V20251125 }
