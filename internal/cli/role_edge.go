@@ -19,7 +19,7 @@ type edgeSettings struct {
 }
 
 func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
-	address.add(flags, &s.listen, "listen", defaultListen, "the clients' port: /mcp, /healthz and /readyz")
+	address.add(flags, &s.listen, "listen", defaultListen, "the clients' port: /mcp, /sse, /healthz and /readyz")
 	httpURL.add(flags, &s.config.PublicURL, "public-url", "", "the URL that clients use, if a proxy stands in front")
 	flags.StringSliceVar(&s.config.AllowedHosts, "allow-host", nil, "accept these `HOSTS` on loopback connections too")
 	flags.StringSliceVar(&s.config.AllowedOrigins, "allow-origin", nil, "let web pages from these `ORIGINS` call")
@@ -28,6 +28,7 @@ func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
 	kind[time.Duration]{duration.name, parseHeartbeat}.add(flags, &s.config.Heartbeat, "heartbeat", "15s", "how often a silent stream gets a comment; 0 for never")
 	size.add(flags, &s.config.MaxBodyBytes, "max-body", "16MiB", "the largest request body")
 	count.add(flags, &s.config.MaxJSONDepth, "max-json-depth", "512", "how deeply a request's JSON may nest")
+	count.add(flags, &s.config.MaxBatch, "max-batch", "100", "how many messages a JSON-RPC batch may hold")
 }
 
 func parseHeartbeat(text string) (time.Duration, error) {
