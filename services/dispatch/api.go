@@ -120,5 +120,9 @@ func (s *Service) session(ctx context.Context, session string) (home.Guest, erro
 	if s.draining.Load() {
 		return home.Guest{}, s.turnAway(ctx, session)
 	}
-	return s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
+	guest, err := s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
+	if err == nil {
+		s.methods.Review(s.working, guest)
+	}
+	return guest, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 )
 
 // attachLasts outlasts two of the edge's repeats of Attach.
@@ -35,9 +36,10 @@ type Limits struct {
 type Client struct {
 	User  *clusterv1.User
 	Hello handshake.Hello
-	// Session and Standalone are zero without a session.
+	// Session, Standalone and Lists are zero without a session.
 	Session    ident.Handle
 	Standalone *feed.Standalone
+	Lists      *listed.Memory
 	Limits     Limits
 
 	mu            sync.Mutex
@@ -55,7 +57,7 @@ func (c *Client) Stranger() bool { return c.Hello.Version == "" }
 func (c *Client) Greeted(hello handshake.Hello) *Client {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &Client{User: c.User, Hello: hello, Session: c.Session, Standalone: c.Standalone, Limits: c.Limits, attachedAt: c.attachedAt}
+	return &Client{User: c.User, Hello: hello, Session: c.Session, Standalone: c.Standalone, Lists: c.Lists, Limits: c.Limits, attachedAt: c.attachedAt}
 }
 
 // Send delivers a notification or request on the stream of a call, if during is
@@ -67,6 +69,14 @@ func (c *Client) Send(during *Call, message jsonrpc.Message, pressure feed.Press
 	if !c.wants(message) {
 		return nil
 	}
+	err := c.push(during, message, pressure)
+	if err == nil && c.Lists != nil {
+		c.Lists.Told(message.Method)
+	}
+	return err
+}
+
+func (c *Client) push(during *Call, message jsonrpc.Message, pressure feed.Pressure) error {
 	if during != nil && during.Streams {
 		if err := during.push(message, pressure); !errors.Is(err, feed.ErrEnded) {
 			return err

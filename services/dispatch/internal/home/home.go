@@ -20,6 +20,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 )
 
@@ -127,6 +128,7 @@ func (h *Home) load(handle ident.Handle) error {
 		Hello:      handshake.FromRecord(record.GetHandshake()),
 		Session:    handle,
 		Standalone: h.config.Feeder.Standalone(handle, h.config.Limits.QueueBytes, h.config.Log),
+		Lists:      h.lists(handle, record),
 		Limits:     h.config.Limits,
 	}
 	c.SetLevel(client.ParseLevel(record.GetLogLevel()))
@@ -147,6 +149,13 @@ func (h *Home) load(handle ident.Handle) error {
 		}
 	})
 	return nil
+}
+
+func (h *Home) lists(handle ident.Handle, record *sessionv1.Session) *listed.Memory {
+	return listed.NewMemory(record.GetListed(), func(method string, digest listed.Digest) error {
+		change := &sessionv1.UpdateSessionRequest_Listed{Listed: &sessionv1.Listed{Method: method, Hash: uint64(digest)}}
+		return h.Update(context.Background(), handle, &sessionv1.UpdateSessionRequest{Change: change})
+	})
 }
 
 // claim returns a session's record once it names this dispatcher as its home.

@@ -111,10 +111,20 @@ func (t *Table) list(call *client.Call, link *pool.Link) (jsonrpc.Message, error
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
-	if link.Connected() || string(params.Without("cursor").Without("_meta").Encode()) != "{}" {
+	if string(params.Without("cursor").Without("_meta").Encode()) != "{}" {
 		return link.Forward(call)
 	}
-	return t.Catalog.List(call, params.Get("cursor"))
+	var response jsonrpc.Message
+	if link.Connected() {
+		response, err = link.Forward(call)
+	} else {
+		response, err = t.Catalog.List(call, params.Get("cursor"))
+	}
+	if err == nil && !response.IsError() && call.Client.Session != "" {
+		cursor, _ := params.Text("cursor")
+		call.Client.Lists.Got(call.Request.Method, cursor == "", response.Result())
+	}
+	return response, err
 }
 
 func (*Table) listTasks(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {

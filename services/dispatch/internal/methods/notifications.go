@@ -2,6 +2,7 @@ package methods
 
 import (
 	"context"
+	"strings"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
@@ -26,7 +27,7 @@ func (t *Table) Notify(ctx context.Context, guest home.Guest, caller *clusterv1.
 		guest.Client.Cancel(params.Get("requestId"), reason)
 	default:
 		// Leaving out its id must not take a request past its handler.
-		if _, isRequest := requests[notification.Method]; !isRequest {
+		if _, isRequest := requests[notification.Method]; !isRequest && !strings.HasPrefix(notification.Method, "tasks/") {
 			guest.Link.Notify(ctx, upstream.Outgoing{Message: notification, Caller: caller, Session: session})
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -21,6 +23,8 @@ const (
 	// maxPosts and postTimeout bound what a server that does not read can cost.
 	maxPosts    = 1024
 	postTimeout = 30 * time.Second
+	// maxTaskTokens is for how many tasks progress is passed on.
+	maxTaskTokens = 4096
 )
 
 // Config configures a Conn. Its functions are called by the one goroutine that
@@ -51,6 +55,8 @@ type Conn struct {
 	posts  chan struct{}
 	ended  chan struct{}
 	cause  error // set before ended is closed
+	// taskTokens belongs to Read.
+	taskTokens *simplelru.LRU[string, taskToken]
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -60,12 +66,14 @@ type Conn struct {
 
 // New returns a Conn, which works while Read runs.
 func New(config Config) *Conn {
+	taskTokens, _ := simplelru.NewLRU[string, taskToken](maxTaskTokens, nil) // fails only for size < 1
 	return &Conn{
-		config:  config,
-		posts:   make(chan struct{}, maxPosts),
-		ended:   make(chan struct{}),
-		byID:    make(map[string]*exchange),
-		byToken: make(map[string]*exchange),
+		config:     config,
+		posts:      make(chan struct{}, maxPosts),
+		ended:      make(chan struct{}),
+		byID:       make(map[string]*exchange),
+		byToken:    make(map[string]*exchange),
+		taskTokens: taskTokens,
 	}
 }
 

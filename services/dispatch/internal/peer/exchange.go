@@ -128,8 +128,25 @@ func (c *Conn) take(id jsonrpc.Value) *exchange {
 
 func (c *Conn) settle(response jsonrpc.Message) {
 	if e := c.take(response.ID()); e != nil {
+		if e.token != "" && startsTask(e.call.Request, response) {
+			c.taskTokens.Add(e.token, taskToken{e.call.Client, e.clientToken.Clone()})
+		}
 		e.response <- response
 	}
+}
+
+// A taskToken is a progress token that outlives its call, as that started a task.
+type taskToken struct {
+	client      *client.Client
+	clientToken jsonrpc.Value
+}
+
+func startsTask(request, response jsonrpc.Message) bool {
+	if params, _ := request.Params(); params.Get("task") == nil {
+		return false
+	}
+	result, _ := jsonrpc.ParseObject(response.Result()) // an unreadable one starts none
+	return result.Get("task") != nil
 }
 
 func (c *Conn) callOf(id jsonrpc.Value) *client.Call {
@@ -141,7 +158,8 @@ func (c *Conn) callOf(id jsonrpc.Value) *client.Call {
 	return nil
 }
 
-// progress drops what comes after the result, which makes clients disconnect.
+// progress drops what comes after the result, which makes clients disconnect,
+// unless the call goes on as a task.
 func (c *Conn) progress(message jsonrpc.Message) {
 	params, _ := message.Params() // unreadable ones name no token
 	token, _ := params.Text("progressToken")
@@ -150,5 +168,8 @@ func (c *Conn) progress(message jsonrpc.Message) {
 	c.mu.Unlock()
 	if e != nil {
 		e.call.Progress(message.WithParams(params.With("progressToken", e.clientToken).Encode()), c.config.Pressure)
+	} else if t, ok := c.taskTokens.Get(token); ok {
+		// The client may have gone, or have no stream.
+		_ = t.client.Send(nil, message.WithParams(params.With("progressToken", t.clientToken).Encode()), c.config.Pressure)
 	}
 }

@@ -58,6 +58,7 @@ type connection struct {
 	bequeathed bool
 	// questions are keyed by the server's own ids.
 	questions map[string]*question
+	tasks     map[string]*task
 }
 
 // connectLocked returns the link's connection, which may not be ready yet.
@@ -87,6 +88,7 @@ func (l *Link) connectLocked(c *client.Client) (*connection, error) {
 		told:      wishes{subscriptions: make(map[string]bool)},
 		stale:     true,
 		questions: make(map[string]*question),
+		tasks:     make(map[string]*task),
 	}
 	conn.lifetime, conn.end = context.WithCancelCause(context.Background())
 	l.conn = conn

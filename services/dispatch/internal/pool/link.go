@@ -47,7 +47,7 @@ func (l *Link) Connected() bool {
 
 // Forward has the server answer a call, and starts the server if need be.
 func (l *Link) Forward(call *client.Call) (jsonrpc.Message, error) {
-	return l.use(call, func(conn *connection) (jsonrpc.Message, error) { return conn.peer.Forward(call) })
+	return l.use(call, func(conn *connection) (jsonrpc.Message, error) { return conn.forward(call) })
 }
 
 // Ask makes a request of Holdfast's own, on behalf of a call.
@@ -55,6 +55,15 @@ func (l *Link) Ask(call *client.Call, method string, params jsonrpc.Value) (json
 	return l.use(call, func(conn *connection) (jsonrpc.Message, error) {
 		return conn.peer.Ask(call.Context(), method, params)
 	})
+}
+
+// Peek makes a request of Holdfast's own, if the server is running.
+func (l *Link) Peek(ctx context.Context, method string, params jsonrpc.Value) (jsonrpc.Message, error) {
+	conn := l.current(ctx)
+	if conn == nil {
+		return jsonrpc.Message{}, errRetired
+	}
+	return conn.peer.Ask(ctx, method, params)
 }
 
 // Greeting returns the result of the server's initialize.
@@ -170,7 +179,9 @@ func (l *Link) dropIfUnusedLocked() {
 	}
 }
 
-func (l *Link) idleLocked() bool { return l.conn != nil && l.conn.started && len(l.calls) == 0 }
+func (l *Link) idleLocked() bool {
+	return l.conn != nil && l.conn.started && len(l.calls) == 0 && !l.conn.awaitedLocked(func(*client.Client) bool { return true })
+}
 
 func (l *Link) expiredLocked() bool {
 	if !l.idleLocked() {
@@ -205,9 +216,10 @@ func (l *Link) pressure() feed.Pressure {
 }
 
 // Holds reports whether c would lose anything by leaving: a connection of its
-// own, or a question that it has yet to answer.
+// own, a question that it has yet to answer, or a task that it has yet to collect.
 func (l *Link) Holds(c *client.Client) bool {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	return l.key.scope == PerSession && l.conn != nil || len(l.members[c]) > 0
+	return l.key.scope == PerSession && l.conn != nil || len(l.members[c]) > 0 ||
+		l.conn != nil && l.conn.awaitedLocked(func(owner *client.Client) bool { return owner == c })
 }

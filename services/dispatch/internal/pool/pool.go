@@ -6,6 +6,7 @@ package pool
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -162,6 +163,9 @@ func (p *Pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range p.links {
+		if l.conn != nil {
+			maps.DeleteFunc(l.conn.tasks, func(_ string, t *task) bool { return time.Now().After(t.expires) })
+		}
 		if l.expiredLocked() {
 			l.conn.retireLocked()
 		}

@@ -49,9 +49,19 @@ func (c *connection) route(in peer.Unsolicited) {
 // ownerLocked returns the client that a message is for, or nil if that is not
 // certain, and the call on whose stream it goes, if any.
 func (l *Link) ownerLocked(in peer.Unsolicited) (*client.Client, *client.Call) {
-	switch {
-	case in.Parent != nil:
+	if in.Parent != nil {
 		return in.Parent.Client, in.Parent
+	}
+	if t := l.conn.taskOfLocked(in.Message); t != nil {
+		// The user may have come back for the task in another session, or in none.
+		for _, call := range l.calls {
+			if l.conn.collectsLocked(call, t) {
+				return call.Client, call
+			}
+		}
+		return t.client, nil
+	}
+	switch {
 	case l.key.scope == Shared, l.key.scope == probing, l.key.scope == PerUser && in.Parented:
 		return nil, nil
 	case len(l.calls) > 0:

@@ -1,0 +1,153 @@
+package pool
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+)
+
+const (
+	// maxTaskLife is how long a task is remembered, unless its ttl is shorter.
+	maxTaskLife = 24 * time.Hour
+	// maxTasks is how many one connection remembers.
+	maxTasks = 16384
+
+	taskStatus  = "notifications/tasks/status"
+	relatedTask = "io.modelcontextprotocol/related-task"
+)
+
+// A task is work that a server goes on with after it has answered the call.
+type task struct {
+	client  *client.Client
+	expires time.Time
+	// settled says that the client has had its result, or has cancelled it.
+	settled bool
+}
+
+// forward is peer.Forward that keeps track of whose tasks the server has.
+func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
+	params, _ := call.Request.Params() // the peer refuses unreadable ones
+	if strings.HasPrefix(call.Request.Method, "tasks/") && call.Request.Method != "tasks/list" {
+		return c.forwardAboutTask(call, params)
+	}
+	if c.link.key.scope == Shared && !c.mayName(call.Client, relatedTaskID(params)) {
+		return jsonrpc.Message{}, errUnknownTask
+	}
+	response, err := c.peer.Forward(call)
+	if err == nil && params.Get("task") != nil {
+		c.noteTask(call.Client, response.Result())
+	}
+	return response, err
+}
+
+var errUnknownTask = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the task is not known")
+
+func (c *connection) forwardAboutTask(call *client.Call, params jsonrpc.Object) (jsonrpc.Message, error) {
+	id, _ := params.Text("taskId")
+	if c.link.key.scope == Shared && (id == "" || !c.mayName(call.Client, id)) {
+		return jsonrpc.Message{}, errUnknownTask
+	}
+	response, err := c.peer.Forward(call)
+	if method := call.Request.Method; err == nil && (method == "tasks/result" || method == "tasks/cancel" && !response.IsError()) {
+		c.link.pool.mu.Lock()
+		defer c.link.pool.mu.Unlock()
+		if t := c.tasks[id]; t != nil {
+			t.settled = true
+		}
+	}
+	return response, err
+}
+
+// mayName reports whether id is empty or names a task of the asker's user.
+func (c *connection) mayName(asker *client.Client, id string) bool {
+	if id == "" {
+		return true
+	}
+	c.link.pool.mu.Lock()
+	defer c.link.pool.mu.Unlock()
+	t := c.tasks[id]
+	return t != nil && ident.SameUser(t.client.User, asker.User)
+}
+
+func (c *connection) noteTask(owner *client.Client, result jsonrpc.Value) {
+	object, _ := jsonrpc.ParseObject(result) // what is unreadable starts no task
+	created, _ := object.Object("task")
+	id, ok := created.Text("taskId")
+	if !ok {
+		return
+	}
+	life := maxTaskLife
+	if ttl, err := strconv.ParseFloat(string(created.Get("ttl")), 64); err == nil && ttl < float64(life.Milliseconds()) {
+		life = time.Duration(ttl) * time.Millisecond
+	}
+	c.link.pool.mu.Lock()
+	defer c.link.pool.mu.Unlock()
+	if len(c.tasks) >= maxTasks {
+		delete(c.tasks, c.spareTaskLocked(owner))
+	}
+	c.tasks[id] = &task{client: owner, expires: time.Now().Add(life)}
+}
+
+// spareTaskLocked returns the task that is missed least: a settled one, then one
+// of the user who needs the room, then anyone's.
+func (c *connection) spareTaskLocked(owner *client.Client) string {
+	var own, other string
+	for id, t := range c.tasks {
+		switch {
+		case t.settled:
+			return id
+		case ident.SameUser(t.client.User, owner.User):
+			own = id
+		default:
+			other = id
+		}
+	}
+	return cmp.Or(own, other)
+}
+
+// awaitedLocked reports whether the server has a task that a client, of those
+// that match, has yet to collect.
+func (c *connection) awaitedLocked(matches func(*client.Client) bool) bool {
+	now := time.Now()
+	for _, t := range c.tasks {
+		if !t.settled && now.Before(t.expires) && matches(t.client) {
+			return true
+		}
+	}
+	return false
+}
+
+// taskOfLocked returns the task that a server's message is about, or nil.
+func (c *connection) taskOfLocked(message jsonrpc.Message) *task {
+	if c == nil || len(c.tasks) == 0 {
+		return nil
+	}
+	params, _ := message.Params() // unreadable ones name no task
+	id := relatedTaskID(params)
+	if message.Method == taskStatus {
+		id, _ = params.Text("taskId")
+	}
+	return c.tasks[id]
+}
+
+// collectsLocked reports whether call is its user's wait for the result of t.
+func (c *connection) collectsLocked(call *client.Call, t *task) bool {
+	if call.Request.Method != "tasks/result" {
+		return false
+	}
+	params, _ := call.Request.Params() // unreadable ones name no task
+	id, _ := params.Text("taskId")
+	return c.tasks[id] == t && ident.SameUser(call.Client.User, t.client.User)
+}
+
+func relatedTaskID(params jsonrpc.Object) string {
+	meta, _ := params.Object("_meta") // what is unreadable names no task
+	related, _ := meta.Object(relatedTask)
+	id, _ := related.Text("taskId")
+	return id
+}
