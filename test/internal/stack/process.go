@@ -1,9 +1,7 @@
 package stack
 
 import (
-	"cmp"
 	"context"
-	"net"
 	"net/http"
 	"os/exec"
 	"syscall"
@@ -71,25 +69,11 @@ func (p *Process) Start(t testing.TB) {
 // AwaitReady waits until the process says that it is ready.
 func (p *Process) AwaitReady(t testing.TB) {
 	t.Helper()
-	p.await(t, "is ready", p.Ready)
-}
-
-// AwaitListening waits until the process has opened its ports, ready or not.
-func (p *Process) AwaitListening(t testing.TB) {
-	t.Helper()
-	p.await(t, "listens", func() bool {
-		conn, err := net.Dial("tcp", cmp.Or(p.Listen, p.GRPCListen))
-		return err == nil && conn.Close() == nil
-	})
-}
-
-func (p *Process) await(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	wait.Eventually(t, p.Name+" "+what, func() bool {
+	wait.Eventually(t, p.Name+" is ready", func() bool {
 		if !p.running() {
 			t.Fatalf("%s is not running: %v", p.Name, p.cmd.ProcessState)
 		}
-		return holds()
+		return p.Ready()
 	})
 }
 
