@@ -4,6 +4,7 @@ package interop
 
 import (
 	"crypto/rand"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -34,8 +35,8 @@ func TestServerEverythingTalksBack(t *testing.T) {
 			t.Parallel()
 			sampled, elicited := rand.Text(), rand.Text()
 			client := connectTypeScript(t, url, token, answers{
-				Sampling:    &mcp.CreateMessageResult{Role: "assistant", Model: "test", Content: &mcp.TextContent{Text: sampled}},
-				Elicitation: &mcp.ElicitResult{Action: "accept", Content: map[string]any{"name": elicited}},
+				"sampling":    fmt.Appendf(nil, `{"role":"assistant","model":"test","content":{"type":"text","text":%q}}`, sampled),
+				"elicitation": fmt.Appendf(nil, `{"action":"accept","content":{"name":%q}}`, elicited),
 			})
 			wantProgressThenResult(t, client)
 			wantMention(t, client.callTool(&mcp.CallToolParams{Name: "trigger-sampling-request", Arguments: map[string]string{"prompt": "Hello"}}), sampled)

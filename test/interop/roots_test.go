@@ -3,10 +3,9 @@
 package interop
 
 import (
+	"fmt"
 	"net/url"
 	"testing"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
@@ -53,7 +52,7 @@ func connectWithRoot(t *testing.T, served, root string, flags ...string) *typeSc
 	})
 	uri := url.URL{Scheme: "file", Path: root}
 	client := connectTypeScript(t, s.Edges[0].URL(), s.NewToken(t, "alice"), answers{
-		Roots: &mcp.ListRootsResult{Roots: []*mcp.Root{{URI: uri.String()}}},
+		"roots": fmt.Appendf(nil, `{"roots":[{"uri":%q}]}`, &uri),
 	})
 	client.await(streamOpened, 1)
 	return client

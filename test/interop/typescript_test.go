@@ -48,13 +48,9 @@ type commandError struct {
 
 func (e *commandError) Error() string { return fmt.Sprintf("%s (code %d)", e.Message, e.Code) }
 
-// answers are what a client replies to the server's requests. It has only the
-// capabilities that it has an answer for.
-type answers struct {
-	Sampling    *mcp.CreateMessageResult `json:"sampling,omitempty"`
-	Elicitation *mcp.ElicitResult        `json:"elicitation,omitempty"`
-	Roots       *mcp.ListRootsResult     `json:"roots,omitempty"`
-}
+// answers holds the result that a client gives to the server's requests, for
+// each capability that it has.
+type answers map[string]json.RawMessage
 
 // connectTypeScript speaks HTTP+SSE if url ends in /sse, and else Streamable HTTP.
 func connectTypeScript(t *testing.T, url string, token stack.Token, replies answers) *typeScriptClient {
