@@ -28,8 +28,10 @@ func TestServerEverythingTalksBack(t *testing.T) {
 	token, proxy := s.NewToken(t, "alice"), startNginx(t, s.Edges)
 
 	for name, url := range map[string]string{
-		"direct": s.Edges[0].URL(),
-		"nginx":  "http://" + proxy + "/mcp",
+		"direct":          s.Edges[0].URL(),
+		"nginx":           "http://" + proxy + "/mcp",
+		"HTTP+SSE direct": "http://" + s.Edges[0].Listen + "/sse",
+		"HTTP+SSE nginx":  "http://" + proxy + "/sse",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
