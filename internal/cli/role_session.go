@@ -21,7 +21,7 @@ func (s *sessionSettings) addFlags(flags *pflag.FlagSet) {
 	size.add(flags, &s.config.MaxLogBytes, "max-event-bytes", "64MiB", "how much a session's log keeps")
 }
 
-func (s *sessionSettings) open(p *process, dir, name string, at peers) (role, error) {
+func (s *sessionSettings) open(p *process, dir, name string, at peers) (*session.Service, error) {
 	config := s.config
 	config.Dir, config.Name, config.AuthAddress, config.Shards = dir, name, at.auth, at.shards
 	config.Dialer, config.Log = p.dialer("session"), p.log.With("role", "session")

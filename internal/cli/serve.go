@@ -85,7 +85,10 @@ func (s *serveSettings) start(p *process, on ports, command []string, greeting b
 	}
 	edge.start(p, on.admin)
 	// The calls end first, while the edge still delivers their answers.
-	p.onStop(dispatch.Drain)
+	p.onStop(func() {
+		dispatch.Drain()
+		session.Drain()
+	})
 	if err := p.awaitReady(edge); err != nil {
 		return err
 	}

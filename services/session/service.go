@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -19,6 +20,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/store"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/follow"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
+)
+
+const (
+	// drainTimeout bounds the wait for a client that has stopped reading.
+	drainTimeout    = 2 * time.Second
+	drainCheckEvery = 25 * time.Millisecond
 )
 
 // A Service is one shard.
@@ -98,6 +105,19 @@ func (s *Service) Ready() error {
 		return fault.New(fault.Unavailable, "shard %s has not joined its cluster yet: it is waiting for auth", s.config.Name)
 	}
 	return nil
+}
+
+// Drain returns once the edges have passed on what the logs hold for their open
+// streams, or after a short while. It is for when nothing feeds the logs any more.
+func (s *Service) Drain() {
+	ctx, cancel := context.WithTimeout(s.serving, drainTimeout)
+	defer cancel()
+	// One quiet look is not enough: an edge may be about to follow a new stream.
+	for quiet := 0; quiet < 2 && sleep(ctx, drainCheckEvery); {
+		if quiet++; s.hub.Delivering() {
+			quiet = 0
+		}
+	}
 }
 
 // Close commits what is pending and closes the file. Call it after Run has

@@ -81,6 +81,21 @@ func (h *Hub) Followed(session ident.Handle) bool {
 	return len(h.sessions[session]) > 0
 }
 
+// Delivering reports whether a call's stream is being followed, or a standalone
+// stream's follower has yet to come back for more.
+func (h *Hub) Delivering() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, streams := range h.sessions {
+		for number, audience := range streams {
+			if f := newest(audience)[0]; number != ledger.Standalone || f.read == nil || f.queued {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // newest returns the last of an audience, if it has one.
 func newest(audience []*follower) []*follower { return audience[max(len(audience)-1, 0):] }
 
