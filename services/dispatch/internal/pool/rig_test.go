@@ -135,7 +135,11 @@ func (r *rig) join(user, session, capabilities string) member {
 
 // call starts a tool call, always with the same id and progress token.
 func (m member) call() *client.Call {
-	request := m.rig.parse(`"id":9007199254740993,"method":"tools/call","params":{"_meta":{"progressToken":7}}`)
+	return m.request(`"id":9007199254740993,"method":"tools/call","params":{"_meta":{"progressToken":7}}`)
+}
+
+func (m member) request(members string) *client.Call {
+	request := m.rig.parse(members)
 	call, err := m.Begin(m.rig.Context(), &clusterv1.Caller{User: m.User}, request, true)
 	if err != nil {
 		m.rig.Fatal(err)
