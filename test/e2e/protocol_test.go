@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -136,8 +137,9 @@ func protocolPassThrough(t *testing.T, s *stack.Stack, client *wire.Client) {
 		}
 	}
 	statusWantRefusal(t, session.Post(wire.RPC("example/novel", "")), http.StatusOK, "no such method or tool")
-	if got := tell(session, "notifications/tasks/status", task); len(got) != 1 || string(got[0].Params) != task {
-		t.Errorf("the task's status came as %+v", got)
+	tell(session, "notifications/tasks/status", task)
+	if status := session.Listen().Message(); string(status.Params) != task {
+		t.Errorf("the task's status came as %s", status.Raw)
 	}
 }
 
@@ -190,6 +192,48 @@ func TestProtocolSettingsOutliveARestart(t *testing.T) {
 	wantLevelsShown(t, session, "warning", "emergency")
 	tell(session, resourceUpdated, `{"uri":"fixture://kept"}`)
 	wantMethod(t, nextBesides(get, toolsChanged), resourceUpdated)
+}
+
+func TestProtocolListChangedAfterARestart(t *testing.T) {
+	t.Parallel()
+	s := stack.Cluster(t, stack.Options{Shards: 1, Dispatchers: 2})
+	client := s.User(t, "alice")
+	// One got its list from the catalogue, and one from a server of its own.
+	sessions := []*wire.Session{client.Open(), client.Open()}
+	sessions[1].Call("pid", "")
+	for _, session := range sessions {
+		wantResult(t, session.Post(wire.RPC("tools/list", "")))
+	}
+
+	s.Restart(t)
+	for _, session := range sessions {
+		wantNoNews(t, session, session.Listen())
+	}
+
+	for _, p := range s.Dispatchers {
+		p.Args = append(p.Args, "-unlisted=echo")
+	}
+	s.Restart(t)
+	for _, session := range sessions {
+		wantMethod(t, nextBesides(session.Listen(), resourceUpdated), toolsChanged)
+		if list := session.Post(wire.RPC("tools/list", "")).Reply().Raw; strings.Contains(list, `"echo"`) || !strings.Contains(list, `"pid"`) {
+			t.Errorf("the new list is %s", list)
+		}
+	}
+}
+
+// wantNoNews checks that nothing reaches the session ahead of an update that its
+// server is made to send.
+func wantNoNews(t *testing.T, session *wire.Session, get *wire.Stream) {
+	t.Helper()
+	wait.Eventually(t, "the update is left to the GET", func() bool {
+		during := tell(session, resourceUpdated, `{"uri":"fixture://note"}`)
+		for _, message := range during {
+			wantMethod(t, message, resourceUpdated)
+		}
+		return len(during) == 0
+	})
+	wantMethod(t, get.Message(), resourceUpdated)
 }
 
 // openDeclaring opens a session for a client with the given capabilities.
