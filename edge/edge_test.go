@@ -216,6 +216,27 @@ func TestResumedStreamIsHeldThroughAnOutage(t *testing.T) {
 	}
 }
 
+func TestOlderClientKeepsItsEventIDWhenAHeldStreamProvesUnresumable(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	s, tag := c.open(t, "2025-06-18")
+	resume := request{method: http.MethodGet, session: s, headers: headers{"Last-Event-ID": tag + "-b-1"}}
+	c.shard.down.Store(true)
+	held := c.send(t, resume)
+	c.shard.down.Store(false)
+	held.expect(t, 200, greeting+"id: "+tag+"-b-1\nevent: message\ndata: {")
+	c.send(t, resume).expect(t, 400, "cannot be resumed")
+}
+
+func TestDrainAsksClientsBackSoon(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	s, _ := c.open(t, "2025-06-18")
+	stream := c.send(t, request{method: http.MethodGet, session: s})
+	c.edge.Drain()
+	stream.expect(t, 200, greeting+"retry: 1000\n\n")
+}
+
 func TestShardOutageIsNotA404(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)

@@ -1,6 +1,7 @@
 package refusal
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"regexp"
@@ -23,7 +24,7 @@ const (
 	maxBody  = 600
 )
 
-var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "Last-Event-ID", "MCP-Protocol-Version", "Origin", "User-Agent"}
+var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Origin", "User-Agent"}
 
 // tokens finds Holdfast's tokens where a client has put one by mistake.
 var tokens = regexp.MustCompile(`hfa?_\w+`)
@@ -66,9 +67,15 @@ func (j *journal) record(r *http.Request, refused *Error, body []byte) {
 	add("path", r.URL.Path)
 	add("remote", r.RemoteAddr)
 	add("host", r.Host)
-	if id := r.Header.Get("Mcp-Session-Id"); id != "" {
+	// Over HTTP+SSE the session's id is in the query, or leads the event id.
+	inEventID, place, named := strings.Cut(r.Header.Get("Last-Event-ID"), ".")
+	if !named {
+		inEventID, place = "", inEventID
+	}
+	if id := cmp.Or(r.Header.Get("Mcp-Session-Id"), r.URL.Query().Get("sessionId"), inEventID); id != "" {
 		add("session", string(ident.SessionHandle(id)))
 	}
+	add("last_event_id", place)
 	for _, name := range loggedHeaders {
 		add(strings.ReplaceAll(strings.ToLower(name), "-", "_"), r.Header.Get(name))
 	}

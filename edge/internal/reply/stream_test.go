@@ -1,7 +1,11 @@
 package reply
 
 import (
+	"context"
+	"errors"
+	"net/http"
 	"net/http/httptest"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,8 +14,8 @@ import (
 func TestHeartbeatsFillSilenceUntilClose(t *testing.T) {
 	const event = "event: message\ndata: {}\n\n"
 	for interval, want := range map[time.Duration]string{
-		15 * time.Second: greeting + event + heartbeat + heartbeat,
-		-1:               greeting + event,
+		15 * time.Second: greeting + "\n" + event + heartbeat + heartbeat,
+		-1:               greeting + "\n" + event,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := httptest.NewRecorder()
@@ -31,4 +35,38 @@ func TestHeartbeatsFillSilenceUntilClose(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A stalledClient takes the greeting, and then nothing until the deadline.
+type stalledClient struct {
+	*httptest.ResponseRecorder
+	deadline *time.Timer
+}
+
+func (c stalledClient) Write(data []byte) (int, error) {
+	if !c.Flushed {
+		return len(data), nil
+	}
+	<-c.deadline.C
+	return 0, os.ErrDeadlineExceeded
+}
+
+func (c stalledClient) SetWriteDeadline(deadline time.Time) error {
+	c.deadline.Reset(time.Until(deadline))
+	return nil
+}
+
+func TestShutdownCutsOffAStalledClient(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shutdown, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		var w http.ResponseWriter = stalledClient{httptest.NewRecorder(), time.NewTimer(time.Hour)}
+		stream, start := Open(w, 0), time.Now()
+		defer stream.Close()
+		stream.HurryAfter(shutdown)
+		err := stream.Send(Event{Message: []byte("{}")})
+		if took := time.Since(start); !errors.Is(err, os.ErrDeadlineExceeded) || took != time.Second+hurryTimeout {
+			t.Errorf("Send returned %v after %v", err, took)
+		}
+	})
 }

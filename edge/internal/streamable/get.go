@@ -65,7 +65,9 @@ func (x *exchange) resume(lastEventID string) error {
 	defer stream.Close()
 	defer t.release()
 	if err != nil && !x.awaitSession(t.ctx) {
-		x.leaveBookmark(stream, cursor)
+		if t.ctx.Err() != nil { // rather than refused, as it will be again
+			x.leaveBookmark(stream, cursor)
+		}
 		return nil
 	}
 	x.prime(stream, cursor)
