@@ -90,7 +90,7 @@ const (
 func TestPromiseBounded(t *testing.T) {
 	t.Parallel()
 	for _, isolation := range []string{"session", "shared"} {
-		options := stack.Options{Edges: 1, Shards: 2, Env: []string{"GODEBUG=gctrace=1"}, Flags: stack.Flags{
+		options := stack.Options{Program: stack.HoldfastNoRace, Edges: 1, Shards: 2, Env: []string{"GODEBUG=gctrace=1"}, Flags: stack.Flags{
 			stack.Dispatch: {"--isolation", isolation},
 			stack.Session:  {"--max-event-bytes=8MiB"},
 		}}

@@ -20,9 +20,13 @@ import (
 // A Program is one of the repository's main packages.
 type Program string
 
+const noRaceSuffix = "-norace"
+
 // The programs that tests run.
 const (
 	Holdfast Program = "cmd/holdfast"
+	// HoldfastNoRace never has the race detector, which is too slow for floods.
+	HoldfastNoRace Program = Holdfast + noRaceSuffix
 	// GoServer is Holdfast with a Go server linked in.
 	GoServer    Program = "test/internal/fixture/goserver"
 	StdioServer Program = "test/internal/fixture/stdioserver"
@@ -31,8 +35,9 @@ const (
 var (
 	binDir string
 	builds = map[Program]func() error{
-		Holdfast: buildOnce(Holdfast, hasRace()),
-		GoServer: buildOnce(GoServer, hasRace()),
+		Holdfast:       buildOnce(Holdfast, hasRace()),
+		HoldfastNoRace: buildOnce(HoldfastNoRace, false),
+		GoServer:       buildOnce(GoServer, hasRace()),
 		// It is started hundreds of times, and is not under test.
 		StdioServer: buildOnce(StdioServer, false),
 	}
@@ -59,8 +64,10 @@ func (p Program) Path(t testing.TB) string {
 	if err := builds[p](); err != nil {
 		t.Fatalf("building %s: %v", p, err)
 	}
-	return filepath.Join(binDir, filepath.Base(string(p)))
+	return p.binary()
 }
+
+func (p Program) binary() string { return filepath.Join(binDir, filepath.Base(string(p))) }
 
 // Root returns the repository's folder.
 func Root() string {
@@ -70,7 +77,8 @@ func Root() string {
 
 func buildOnce(p Program, race bool) func() error {
 	return sync.OnceValue(func() error {
-		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-w", "-o", binDir, "./"+string(p))
+		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-w",
+			"-o", p.binary(), "./"+strings.TrimSuffix(string(p), noRaceSuffix))
 		build.Dir = Root()
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, output)
