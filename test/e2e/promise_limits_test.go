@@ -143,7 +143,7 @@ func wantServed(t *testing.T, session *wire.Session) {
 	t.Helper()
 	call := session.Begin(wire.Tool("progress", `{"count":2}`))
 	wantSteps(t, readSteps(call, 2), 1, 2)
-	wantOnlyResult(t, call.Rest(), "done")
+	wantOnlyDone(t, call.Rest())
 }
 
 // wantNoSilentGap reads the rest of a torrent that its client cannot have whole.

@@ -37,7 +37,7 @@ func TestPromiseResumable(t *testing.T) {
 		// The SDK runs its handlers apart from the call.
 		wait.Eventually(t, "the last step has come", func() bool { return slices.Contains(watcher.steps(), 1000) })
 		wantSteps(t, watcher.steps(), 1, 1000)
-		wantRuns(t, s, "halves", 1)
+		wantHalvesRanOnce(t, s)
 	})
 
 	t.Run("after a full restart", func(t *testing.T) {
@@ -53,7 +53,7 @@ func TestPromiseResumable(t *testing.T) {
 			resumed := session.Resume(cursor)
 			wantSteps(t, readSteps(resumed, 6), 5, 10)
 			wantOutcomeUnknown(t, resumed.Rest())
-			wantRuns(t, s, "halves", 1)
+			wantHalvesRanOnce(t, s)
 		})
 	})
 
@@ -72,9 +72,9 @@ func TestPromiseResumable(t *testing.T) {
 		s.Shards[0].Start(t)
 
 		wantSteps(t, readSteps(held, 10), 11, 20)
-		wantOnlyResult(t, held.Rest(), "done")
+		wantOnlyDone(t, held.Rest())
 		wantSteps(t, readSteps(resumed, 16), 5, 20)
-		wantOnlyResult(t, resumed.Rest(), "done")
+		wantOnlyDone(t, resumed.Rest())
 	})
 
 	t.Run("notifications wait for the next GET", func(t *testing.T) {
@@ -164,7 +164,7 @@ func TestPromiseAtMostOnce(t *testing.T) {
 			t.Error(err)
 		}
 		wantSteps(t, watcher.steps(), 1, 500)
-		wantRuns(t, s, "halves", 1)
+		wantHalvesRanOnce(t, s)
 	})
 
 	t.Run("a paused dispatcher wakes", func(t *testing.T) {
@@ -182,11 +182,11 @@ func TestPromiseAtMostOnce(t *testing.T) {
 		s.Dispatchers[0].Resume(t)
 		next := session.Begin(wire.Tool("progress", `{"count":3}`))
 		wantSteps(t, readSteps(next, 3), 1, 3)
-		wantOnlyResult(t, next.Rest(), "done")
+		wantOnlyDone(t, next.Rest())
 		// Once it has exited, it has tried to log all that it had.
 		s.Dispatchers[0].Stop(t)
 		wantOutcomeUnknown(t, session.Resume(cursor).Rest())
-		wantRuns(t, s, "halves", 1)
+		wantHalvesRanOnce(t, s)
 	})
 
 	t.Run("the client disconnects", func(t *testing.T) {
@@ -202,8 +202,8 @@ func TestPromiseAtMostOnce(t *testing.T) {
 
 		resumed := session.Resume(call.LastEventID)
 		wantSteps(t, readSteps(resumed, 10), 11, 20)
-		wantOnlyResult(t, resumed.Rest(), "done")
-		wantRuns(t, s, "halves", 1)
+		wantOnlyDone(t, resumed.Rest())
+		wantHalvesRanOnce(t, s)
 		if lines := s.Fixture.Journal.Lines("notifications/cancelled"); len(lines) > 0 {
 			t.Errorf("the server was told to stop: %v", lines)
 		}
@@ -297,10 +297,10 @@ func wantSteps(t *testing.T, got []int, first, last int) {
 	}
 }
 
-func wantOnlyResult(t *testing.T, rest []wire.Message, text string) {
+func wantOnlyDone(t *testing.T, rest []wire.Message) {
 	t.Helper()
-	if len(rest) != 1 || rest[0].Text() != text {
-		t.Fatalf("want only the result %q, got %v", text, rawOf(rest))
+	if len(rest) != 1 || rest[0].Text() != "done" {
+		t.Fatalf("want only the result, got %v", rawOf(rest))
 	}
 }
 
@@ -319,9 +319,9 @@ func rawOf(messages []wire.Message) []string {
 	return texts
 }
 
-func wantRuns(t *testing.T, s *stack.Stack, tool string, want int) {
+func wantHalvesRanOnce(t *testing.T, s *stack.Stack) {
 	t.Helper()
-	if calls := s.Fixture.Journal.Lines("tools/call", `"`+tool+`"`); len(calls) != want {
-		t.Errorf("%s ran %d times, want %d: %v", tool, len(calls), want, calls)
+	if calls := s.Fixture.Journal.Lines("tools/call", `"halves"`); len(calls) != 1 {
+		t.Errorf("the tool ran %d times: %v", len(calls), calls)
 	}
 }

@@ -29,7 +29,7 @@ func TestShutdownOfAnEdgeEndsStreamsForResumption(t *testing.T) {
 	moved := wire.NewClient(t, token.Token, s.Edges[1].Listen).Join(session.ID)
 	resumed := moved.Resume(call.LastEventID)
 	wantSteps(t, readSteps(resumed, 10), 11, 20)
-	wantOnlyResult(t, resumed.Rest(), "done")
+	wantOnlyDone(t, resumed.Rest())
 	awaitAnnouncement(t, moved, moved.Resume(listener.LastEventID))
 }
 
@@ -48,10 +48,10 @@ func TestShutdownOfADispatcherLetsCallsFinish(t *testing.T) {
 	wait.Eventually(t, "the session's calls go to the other dispatcher", func() bool { return session.Call("pid", "") != child })
 	s.Fixture.Release(t, "g")
 	wantSteps(t, readSteps(call, 10), 11, 20)
-	wantOnlyResult(t, call.Rest(), "done")
+	wantOnlyDone(t, call.Rest())
 	home.AwaitExit(t)
 	wantServed(t, session)
-	wantRuns(t, s, "halves", 1)
+	wantHalvesRanOnce(t, s)
 }
 
 func TestShutdownOfADispatcherFailsCallsAtTheDeadline(t *testing.T) {
@@ -84,8 +84,8 @@ func TestShutdownOfServeLetsCallsFinish(t *testing.T) {
 	serve.Start(t)
 	resumed := session.Resume(call.LastEventID)
 	wantSteps(t, readSteps(resumed, 10), 11, 20)
-	wantOnlyResult(t, resumed.Rest(), "done")
-	wantRuns(t, s, "halves", 1)
+	wantOnlyDone(t, resumed.Rest())
+	wantHalvesRanOnce(t, s)
 }
 
 func TestShutdownOfServeFailsCallsAtTheDeadline(t *testing.T) {
