@@ -32,11 +32,13 @@ type task struct {
 // forward is peer.Forward that keeps track of whose tasks the server has.
 func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
 	params, _ := call.Request.Params() // the peer refuses unreadable ones
+	if c.link.key.scope == Shared {
+		if err := c.checkRelatedTask(call.Client, params); err != nil {
+			return jsonrpc.Message{}, err
+		}
+	}
 	if strings.HasPrefix(call.Request.Method, "tasks/") && call.Request.Method != "tasks/list" {
 		return c.forwardAboutTask(call, params)
-	}
-	if c.link.key.scope == Shared && !c.mayName(call.Client, relatedTaskID(params)) {
-		return jsonrpc.Message{}, errUnknownTask
 	}
 	response, err := c.peer.Forward(call)
 	if err == nil && params.Get("task") != nil {
@@ -49,7 +51,7 @@ var errUnknownTask = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the task is not 
 
 func (c *connection) forwardAboutTask(call *client.Call, params jsonrpc.Object) (jsonrpc.Message, error) {
 	id, _ := params.Text("taskId")
-	if c.link.key.scope == Shared && (id == "" || !c.mayName(call.Client, id)) {
+	if c.link.key.scope == Shared && !c.mayName(call.Client, id) {
 		return jsonrpc.Message{}, errUnknownTask
 	}
 	response, err := c.peer.Forward(call)
@@ -63,11 +65,21 @@ func (c *connection) forwardAboutTask(call *client.Call, params jsonrpc.Object) 
 	return response, err
 }
 
-// mayName reports whether id is empty or names a task of the asker's user.
-func (c *connection) mayName(asker *client.Client, id string) bool {
-	if id == "" {
-		return true
+// checkRelatedTask refuses params that relate to a task of another user, or that
+// the server might read so.
+func (c *connection) checkRelatedTask(asker *client.Client, params jsonrpc.Object) error {
+	id, named, err := relatedTaskID(params)
+	if err != nil {
+		return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
 	}
+	if named && !c.mayName(asker, id) {
+		return errUnknownTask
+	}
+	return nil
+}
+
+// mayName reports whether id names a task of the asker's user.
+func (c *connection) mayName(asker *client.Client, id string) bool {
 	c.link.pool.mu.Lock()
 	defer c.link.pool.mu.Unlock()
 	t := c.tasks[id]
@@ -77,8 +89,8 @@ func (c *connection) mayName(asker *client.Client, id string) bool {
 func (c *connection) noteTask(owner *client.Client, result jsonrpc.Value) {
 	object, _ := jsonrpc.ParseObject(result) // what is unreadable starts no task
 	created, _ := object.Object("task")
-	id, ok := created.Text("taskId")
-	if !ok {
+	id, _ := created.Text("taskId")
+	if id == "" {
 		return
 	}
 	life := maxTaskLife
@@ -128,7 +140,7 @@ func (c *connection) taskOfLocked(message jsonrpc.Message) *task {
 		return nil
 	}
 	params, _ := message.Params() // unreadable ones name no task
-	id := relatedTaskID(params)
+	id, _, _ := relatedTaskID(params)
 	if message.Method == taskStatus {
 		id, _ = params.Text("taskId")
 	}
@@ -145,9 +157,12 @@ func (c *connection) collectsLocked(call *client.Call, t *task) bool {
 	return c.tasks[id] == t && ident.SameUser(call.Client.User, t.client.User)
 }
 
-func relatedTaskID(params jsonrpc.Object) string {
-	meta, _ := params.Object("_meta") // what is unreadable names no task
-	related, _ := meta.Object(relatedTask)
-	id, _ := related.Text("taskId")
-	return id
+func relatedTaskID(params jsonrpc.Object) (id string, named bool, err error) {
+	meta, err := params.Object("_meta")
+	if err != nil || meta.Get(relatedTask) == nil {
+		return "", false, err
+	}
+	related, err := meta.Object(relatedTask)
+	id, _ = related.Text("taskId")
+	return id, true, err
 }

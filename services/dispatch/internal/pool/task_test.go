@@ -47,3 +47,22 @@ func TestATaskKeepsItsChild(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyItsUserRelatesACallToASharedTask(t *testing.T) {
+	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+		ann, bob := r.join("ann", "s1", "{}"), r.join("bob", "s2", "{}")
+		ann.startTask()
+		request := func(related string) string {
+			return `"id":2,"method":"tasks/get","params":{"taskId":"t1","_meta":{"` + relatedTask + `":` + related + `}}`
+		}
+		r.contains(received(ann.request(request(`{"taskId":"t1"}`))), `"result"`)
+		r.contains(received(ann.request(request(`{"taskId":"t2"}`))), "the task is not known")
+		for related, want := range map[string]string{
+			`{"taskId":"t1"}`:               "the task is not known",
+			`{"TaskId":"t1"}`:               "the task is not known",
+			`{"taskId":"t1","taskId":"t1"}`: "appears twice",
+		} {
+			r.contains(received(bob.request(`"id":3,"method":"prompts/get","params":{"_meta":{"`+relatedTask+`":`+related+`}}`)), want)
+		}
+	})
+}
