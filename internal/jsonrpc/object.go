@@ -101,10 +101,11 @@ func checkEnd(decoder *jsontext.Decoder) error {
 	return nil
 }
 
-// Get returns the named member's value, or nil.
+// Get returns the named member's value, or nil. Case is ignored, since a server
+// may ignore it too, and must not act on a member that Holdfast overlooked.
 func (o Object) Get(name string) Value {
 	for _, m := range o.members {
-		if m.name == name {
+		if strings.EqualFold(m.name, name) {
 			return m.value
 		}
 	}

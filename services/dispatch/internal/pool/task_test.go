@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -57,6 +58,8 @@ func TestOnlyItsUserRelatesACallToASharedTask(t *testing.T) {
 		}
 		r.contains(received(ann.request(request(`{"taskId":"t1"}`))), `"result"`)
 		r.contains(received(ann.request(request(`{"taskId":"t2"}`))), "the task is not known")
+		misspelt := `"id":3,"method":"prompts/get","params":{"_META":{"` + strings.ToUpper(relatedTask) + `":{"taskId":"t1"}}}`
+		r.contains(received(bob.request(misspelt)), "the task is not known")
 		for related, want := range map[string]string{
 			`{"taskId":"t1"}`:               "the task is not known",
 			`{"TaskId":"t1"}`:               "the task is not known",
