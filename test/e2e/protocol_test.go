@@ -57,10 +57,20 @@ func protocolQuestions(t *testing.T, s *stack.Stack, _ *wire.Client) {
 	}
 }
 
-// Holdfast answers, or a server would give up on a client that is merely away.
 func protocolPing(t *testing.T, _ *stack.Stack, client *wire.Client) {
-	if got := client.Open().Call("ask", `{"method":"ping","params":{}}`); !strings.Contains(got, `"result":{}`) {
-		t.Errorf("the server was answered %s", got)
+	session := client.Open()
+	call := session.Begin(askTool("ping", `{}`))
+	ping := call.Message()
+	if ping.Method != "ping" {
+		t.Fatalf("the client was sent %s", ping.Raw)
+	}
+	session.Post(answerTo(ping, `"result":{}`)).Want(http.StatusAccepted)
+	answered := call.Message().Text()
+	// Holdfast answers for a silent client, which may merely be away.
+	for _, got := range []string{answered, session.Call("ask", `{"method":"ping","params":{}}`)} {
+		if !strings.Contains(got, `"result":{}`) {
+			t.Errorf("the server was answered %s", got)
+		}
 	}
 }
 

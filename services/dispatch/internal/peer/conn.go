@@ -34,7 +34,7 @@ type Config struct {
 	Name      string
 	Transport upstream.Transport
 	Pressure  feed.Pressure
-	// Unsolicited is given every request and notification but ping and progress.
+	// Unsolicited is given every request and notification but progress.
 	Unsolicited func(Unsolicited)
 	// Ended is told why the connection ended, before its requests fail.
 	Ended func(cause error)
@@ -132,8 +132,6 @@ func (c *Conn) Read() {
 		switch message := incoming.Message; {
 		case message.Kind == jsonrpc.Response:
 			c.settle(message)
-		case message.Kind == jsonrpc.Request && message.Method == "ping":
-			c.Post(jsonrpc.NewResult(message.ID(), jsonrpc.Value("{}")))
 		case message.Kind == jsonrpc.Notification && message.Method == "notifications/progress":
 			c.progress(message)
 		default:

@@ -16,7 +16,9 @@ import (
 func (c *connection) route(in peer.Unsolicited) {
 	l, message := c.link, in.Message
 	if message.Kind == jsonrpc.Request {
-		if err := c.ask(in); err != nil {
+		if message.Method == "ping" {
+			c.ping(in)
+		} else if err := c.ask(in); err != nil {
 			c.refuse(message.ID(), err)
 		}
 		return
