@@ -1,0 +1,63 @@
+package telemetry
+
+import (
+	"context"
+
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/otel/metric/noop"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/stats"
+	"google.golang.org/grpc/status"
+)
+
+// DialOption traces the calls that are made for a traced request.
+func DialOption() grpc.DialOption {
+	if provider.Load() == nil {
+		return grpc.EmptyDialOption{}
+	}
+	return grpc.WithStatsHandler(hops{otelgrpc.NewClientHandler(hopOptions()...), traced})
+}
+
+// ServerOption traces the calls that arrive as part of a trace.
+func ServerOption() grpc.ServerOption {
+	if provider.Load() == nil {
+		return grpc.EmptyServerOption{}
+	}
+	return grpc.StatsHandler(hops{otelgrpc.NewServerHandler(hopOptions()...), func(ctx context.Context) bool {
+		return len(metadata.ValueFromIncomingContext(ctx, traceParent)) > 0
+	}})
+}
+
+func hopOptions() []otelgrpc.Option {
+	return []otelgrpc.Option{
+		otelgrpc.WithTracerProvider(provider.Load()),
+		otelgrpc.WithMeterProvider(noop.NewMeterProvider()),
+		otelgrpc.WithPropagators(propagator),
+	}
+}
+
+// hops never begins a trace, so leases, health checks and chores have no spans.
+type hops struct {
+	stats.Handler
+	inTrace func(context.Context) bool
+}
+
+func (h hops) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Context {
+	if !h.inTrace(ctx) {
+		return ctx
+	}
+	return h.Handler.TagRPC(ctx, info)
+}
+
+func (h hops) HandleRPC(ctx context.Context, event stats.RPCStats) {
+	if !traced(ctx) {
+		return
+	}
+	// A caller hangs up on a stream once it has its answer, which is no failure.
+	if end, ok := event.(*stats.End); ok && status.Code(end.Error) == codes.Canceled {
+		event = &stats.End{Client: end.Client, BeginTime: end.BeginTime, EndTime: end.EndTime}
+	}
+	h.Handler.HandleRPC(ctx, event)
+}

@@ -1,0 +1,56 @@
+package telemetry
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
+	"go.opentelemetry.io/otel/trace"
+)
+
+var httpMethods = []string{http.MethodGet, http.MethodPost, http.MethodDelete, http.MethodOptions}
+
+// TraceHTTP gives a span to each request for one of routes, in the client's trace
+// if it names one. The span leaves out the query, which may hold a session's id.
+func TraceHTTP(next http.Handler, routes ...string) http.Handler {
+	if provider.Load() == nil {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		route := strings.TrimSuffix(r.URL.Path, "/")
+		if !slices.Contains(routes, route) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		method := oneOf(httpMethods, r.Method)
+		ctx, span := start(propagator.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), method+" "+route,
+			trace.WithSpanKind(trace.SpanKindServer),
+			trace.WithAttributes(semconv.HTTPRequestMethodKey.String(method), semconv.HTTPRoute(route), semconv.URLPath(r.URL.Path)))
+		defer span.End()
+
+		response := &statusWriter{ResponseWriter: w}
+		next.ServeHTTP(response, r.WithContext(ctx))
+		status := cmp.Or(response.status, http.StatusOK)
+		span.SetAttributes(semconv.HTTPResponseStatusCode(status))
+		if status >= http.StatusInternalServerError {
+			fail(span, strconv.Itoa(status))
+		}
+	})
+}
+
+type statusWriter struct {
+	http.ResponseWriter
+	status int
+}
+
+func (w *statusWriter) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+// Unwrap keeps flushes and deadlines working.
+func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
