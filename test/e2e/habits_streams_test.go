@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/walk"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -77,7 +78,7 @@ func habitBufferingProxy(t *testing.T, _ *stack.Stack, client *wire.Client) {
 func habitSecondGET(t *testing.T, _ *stack.Stack, client *wire.Client) {
 	session := client.Open()
 	first := session.Listen()
-	awaitAnnouncement(t, session, first)
+	walk.AwaitAnnouncement(t, session, first)
 	second := session.Listen()
 	for second.LastEventID == "" {
 		second.Frame() // it is primed once it has taken over
@@ -147,7 +148,7 @@ func habitCancel(t *testing.T, s *stack.Stack, client *wire.Client) {
 func habitLateProgress(t *testing.T, _ *stack.Stack, client *wire.Client) {
 	session := client.Open()
 	get := session.Listen()
-	awaitAnnouncement(t, session, get)
+	walk.AwaitAnnouncement(t, session, get)
 	if messages := session.Post(wire.Tool("overrun", "")).Messages(); len(messages) != 2 || messages[1].Text() != "done" {
 		t.Errorf("the call got %+v, want one step and the result", messages)
 	}

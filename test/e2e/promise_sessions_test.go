@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/walk"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -66,7 +67,7 @@ func TestPromiseAnyEdge(t *testing.T) {
 		if here, there := session.Call("pid", ""), moved.Call("pid", ""); here != there {
 			t.Errorf("the edges reached processes %s and %s", here, there)
 		}
-		awaitAnnouncement(t, session, moved.Listen())
+		walk.AwaitAnnouncement(t, session, moved.Listen())
 	}
 
 	session := first.Open()

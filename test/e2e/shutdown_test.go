@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/walk"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func TestShutdownOfAnEdgeEndsStreamsForResumption(t *testing.T) {
 	resumed := moved.Resume(call.LastEventID)
 	wantSteps(t, readSteps(resumed, 10), 11, 20)
 	wantOnlyDone(t, resumed.Rest())
-	awaitAnnouncement(t, moved, moved.Resume(listener.LastEventID))
+	walk.AwaitAnnouncement(t, moved, moved.Resume(listener.LastEventID))
 }
 
 func TestShutdownOfADispatcherLetsCallsFinish(t *testing.T) {
