@@ -57,7 +57,7 @@ func newRoot(options Options) *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	addGroup(root, "Run:", serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand())
-	addGroup(root, "Operate:", tokenCommand(), sessionsCommand(), shardsCommand(), healthCommand())
+	addGroup(root, "Operate:", tokenCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+)
+
+func secretCommand() *cobra.Command {
+	return parentCommand("secret", "Store the cluster secret, and print the admin token",
+		secretInitCommand(), adminTokenCommand())
+}
+
+func secretInitCommand() *cobra.Command {
+	var (
+		c   credentials
+		dir string
+	)
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Put a cluster secret in the file \"secret\" of the data folder",
+		Long: "Put a cluster secret in the file \"secret\" of the data folder, for --secret-file.\n" +
+			"A given secret replaces the file. Otherwise one is generated, unless the file exists.",
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return c.storeSecret(dir) },
+	}
+	c.secret.add(cmd.Flags(), "secret", "store this `SECRET`")
+	addDataFlag(cmd.Flags(), &dir)
+	return cmd
+}
+
+// storeSecret leaves a usable secret in dir, and never replaces one with a bad one.
+func (c *credentials) storeSecret(dir string) error {
+	if !c.secret.given() {
+		return c.useStoredSecret(dir)
+	}
+	if _, err := c.keys(); err != nil {
+		return err
+	}
+	secret, err := c.secret.read()
+	if err != nil {
+		return err
+	}
+	return writeSecret(filepath.Join(dir, secretFile), secret)
+}
+
+func adminTokenCommand() *cobra.Command {
+	var (
+		c   credentials
+		dir string
+	)
+	cmd := &cobra.Command{
+		Use:   "admin-token",
+		Short: "Print the admin token, for grpcurl and the admin API",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			token, err := c.findAdminToken(dir)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), token)
+			return nil
+		},
+	}
+	c.addFlags(cmd.Flags())
+	addDataFlag(cmd.Flags(), &dir)
+	return cmd
+}
