@@ -24,8 +24,10 @@ const adminTimeout = 30 * time.Second
 type adminClient struct {
 	printer
 	credentials
-	base *url.URL
-	dir  string
+	base  *url.URL
+	dir   string
+	trust adminTrust
+	http  *http.Client
 }
 
 // adminCommand returns a command that takes a fixed number of arguments.
@@ -40,7 +42,13 @@ func adminCommand(use, short string, args cobra.PositionalArgs, run func(context
 			}
 			return nil
 		},
-		RunE: func(cmd *cobra.Command, given []string) error {
+		RunE: func(cmd *cobra.Command, given []string) (err error) {
+			if client.http, err = client.trust.client(); err != nil {
+				return err
+			}
+			if client.trust.given() && !cmd.Flags().Changed("admin") {
+				client.base.Scheme = "https"
+			}
 			client.out, client.notes = cmd.OutOrStdout(), cmd.ErrOrStderr()
 			return run(cmd.Context(), client, given)
 		},
@@ -48,6 +56,7 @@ func adminCommand(use, short string, args cobra.PositionalArgs, run func(context
 	httpURL.add(cmd.Flags(), &client.base, "admin", "http://"+defaultAdminListen, "an edge's admin port")
 	addDataFlag(cmd.Flags(), &client.dir)
 	client.addFlags(cmd.Flags())
+	client.trust.addFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&client.json, "json", false, "print JSON")
 	return cmd
 }
@@ -70,30 +79,38 @@ func (c *adminClient) page(list, token string) *url.URL {
 
 // call sends request, which may be nil, and reads the answer into response.
 func (c *adminClient) call(ctx context.Context, method string, target *url.URL, request, response proto.Message) error {
-	token, err := c.findAdminToken(c.dir)
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	httpResponse, err := c.send(ctx, method, target, request)
 	if err != nil {
 		return err
+	}
+	defer httpResponse.Body.Close()
+	return c.read(httpResponse, response)
+}
+
+func (c *adminClient) send(ctx context.Context, method string, target *url.URL, request proto.Message) (*http.Response, error) {
+	token, err := c.findAdminToken(c.dir)
+	if err != nil {
+		return nil, err
 	}
 	var body []byte
 	if request != nil {
 		if body, err = protojson.Marshal(request); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
 	httpRequest, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	httpRequest.Header.Set("Authorization", "Bearer "+token)
 	httpRequest.Header.Set("Content-Type", "application/json")
-	httpResponse, err := http.DefaultClient.Do(httpRequest)
+	httpResponse, err := c.http.Do(httpRequest)
 	if err != nil {
-		return fmt.Errorf("cannot reach the admin API at %s (is Holdfast running, and is --admin right?): %w", c.base, cmp.Or(errors.Unwrap(err), err))
+		return nil, fmt.Errorf("cannot reach the admin API at %s (is Holdfast running, and is --admin right?): %w", c.base, cmp.Or(errors.Unwrap(err), err))
 	}
-	defer httpResponse.Body.Close()
-	return c.read(httpResponse, response)
+	return httpResponse, nil
 }
 
 func (c *adminClient) read(httpResponse *http.Response, response proto.Message) error {
@@ -110,5 +127,5 @@ func (c *adminClient) read(httpResponse *http.Response, response proto.Message) 
 	if decoder.Unmarshal(body, &refusal) == nil && refusal.GetMessage() != "" {
 		return errors.New(refusal.GetMessage())
 	}
-	return fmt.Errorf("%s answered %s, and not as the admin API would: is --admin right?", c.base, httpResponse.Status)
+	return fmt.Errorf("%s answered %s, and not as the admin API would: is --admin right, with https:// if the edge has TLS?", c.base, httpResponse.Status)
 }

@@ -18,7 +18,7 @@ import (
 func shardsCommand() *cobra.Command {
 	return parentCommand("shards", "Inspect the session shards",
 		adminCommand("list", "List shards with their slots and sessions", cobra.NoArgs, listShards),
-		adminCommand("locate SESSION_ID", "Find a session's shard, and print a grpcurl command that reads it", cobra.ExactArgs(1), locateSession),
+		locateCommand(),
 	)
 }
 
@@ -34,17 +34,31 @@ func listShards(ctx context.Context, c *adminClient, _ []string) error {
 	return c.print(&list, rows...)
 }
 
-func locateSession(ctx context.Context, c *adminClient, args []string) error {
+func locateCommand() *cobra.Command {
+	var mutual mutualFiles
+	cmd := adminCommand("locate SESSION_ID", "Find a session's shard, and print a grpcurl command that reads it", cobra.ExactArgs(1),
+		func(ctx context.Context, c *adminClient, args []string) error {
+			return locateSession(ctx, c, args[0], mutual)
+		})
+	mutual.addFlags(cmd.Flags())
+	return cmd
+}
+
+func locateSession(ctx context.Context, c *adminClient, session string, mutual mutualFiles) error {
 	var found adminv1.LocateSessionResponse
-	if err := c.call(ctx, http.MethodGet, c.url("sessions", handleOf(args[0]), "shard"), nil, &found); err != nil {
+	if err := c.call(ctx, http.MethodGet, c.url("sessions", handleOf(session), "shard"), nil, &found); err != nil {
 		return err
 	}
 	token, err := c.adminTokenForShell()
 	if err != nil {
 		return err
 	}
-	grpcurl := fmt.Sprintf(`grpcurl -plaintext -H "authorization: Bearer "%s -d '{"session": "%s"}' %s %s`,
-		token, found.GetHandle(), shellescape.Quote(found.GetShard().GetAddress()), sessionv1.SessionService_GetSession_FullMethodName[1:])
+	transport := "-plaintext"
+	if found.GetMutualTls() {
+		transport = mutual.grpcurlFlags()
+	}
+	grpcurl := fmt.Sprintf(`grpcurl %s -H "authorization: Bearer "%s -d '{"session": "%s"}' %s %s`,
+		transport, token, found.GetHandle(), shellescape.Quote(found.GetShard().GetAddress()), sessionv1.SessionService_GetSession_FullMethodName[1:])
 	if c.json {
 		object, err := asJSON(&found)
 		if err != nil {

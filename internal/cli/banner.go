@@ -30,14 +30,17 @@ func newBanner(flags *pflag.FlagSet, s *serveSettings) banner {
 	return b
 }
 
-func (b banner) print(p *process, out io.Writer, authAddress string, clients, admin net.Listener) error {
-	url := "http://" + dialable(clients.Addr().String())
+func (b banner) print(p *process, out io.Writer, authAddress, url string, admin net.Listener) error {
 	if public := b.edge.config.PublicURL; public != nil {
 		url = strings.TrimSuffix(strings.TrimSuffix(public.String(), "/"), "/mcp")
 	}
 	url += "/mcp"
+	scheme := "http://"
+	if cert := b.edge.https.cert; cert != "" {
+		scheme, b.createToken = "https://", append(b.createToken, "--tls-cert", cert)
+	}
 	if address := dialable(admin.Addr().String()); address != defaultAdminListen {
-		b.createToken = append(b.createToken, "--admin", "http://"+address)
+		b.createToken = append(b.createToken, "--admin", scheme+address)
 	}
 
 	note, header := "none needed (--no-auth)", ""

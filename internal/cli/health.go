@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -75,18 +75,19 @@ func (h *health) handler() http.Handler {
 
 func healthCommand() *cobra.Command {
 	var grpcAddress, httpAddress string
+	var probe probe
 	cmd := &cobra.Command{
 		Use:   "health",
 		Short: "Exit with 0 if a process is ready",
-		Long: "Exit with 0 if a process is ready. It takes the process's own listen flags,\n" +
+		Long: "Exit with 0 if a process is ready. It takes the process's own listen and TLS flags,\n" +
 			"so in a container that sets them as variables it needs none.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), rpc.Patience)
 			defer cancel()
-			check, target := checkGRPC, dialable(grpcAddress)
+			check, target := probe.checkGRPC, dialable(grpcAddress)
 			if httpAddress != "" && !cmd.Flags().Changed("grpc-listen") {
-				check, target = checkHTTP, dialable(httpAddress)
+				check, target = probe.checkHTTP, dialable(httpAddress)
 			}
 			if err := check(ctx, target); err != nil {
 				return fmt.Errorf("%s is not ready: %s", target, fault.Message(err))
@@ -97,11 +98,23 @@ func healthCommand() *cobra.Command {
 	}
 	address.add(cmd.Flags(), &grpcAddress, "grpc-listen", defaultGRPCListen, "ask this gRPC port")
 	address.add(cmd.Flags(), &httpAddress, "listen", "", "ask this edge's /readyz instead")
+	probe.mutual.addFlags(cmd.Flags())
+	cmd.Flags().StringVar(&probe.tlsCert, "tls-cert", "", "the edge's certificate `FILE`: ask --listen over HTTPS")
 	return cmd
 }
 
-func checkGRPC(ctx context.Context, target string) error {
-	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+// A probe asks a process whether it is ready.
+type probe struct {
+	mutual  mutualFiles
+	tlsCert string
+}
+
+func (p probe) checkGRPC(ctx context.Context, target string) error {
+	mutual, err := p.mutual.load()
+	if err != nil {
+		return err
+	}
+	conn, err := grpc.NewClient(target, grpc.WithTransportCredentials(rpc.Transport(mutual)), grpc.WithNoProxy())
 	if err != nil {
 		return err
 	}
@@ -114,12 +127,17 @@ func checkGRPC(ctx context.Context, target string) error {
 	return err
 }
 
-func checkHTTP(ctx context.Context, target string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+target+"/readyz", nil)
+func (p probe) checkHTTP(ctx context.Context, target string) error {
+	client, scheme := http.DefaultClient, "http://"
+	if p.tlsCert != "" {
+		// The edge is ready even while it serves an older certificate than the file's.
+		client, scheme = httpsClient(&tls.Config{InsecureSkipVerify: true}), "https://" //nolint:gosec // nothing secret is sent
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+target+"/readyz", nil)
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}

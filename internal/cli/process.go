@@ -143,7 +143,9 @@ func (p *process) serveHTTP(listener net.Listener, handler http.Handler) {
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
+		// A stream's deadline cannot end a write on a connection that has stalled.
+		HTTP2:    &http.HTTP2Config{WriteByteTimeout: 30 * time.Second},
+		ErrorLog: slog.NewLogLogger(p.log.Handler(), slog.LevelDebug),
 	}
 	go func() { p.fail(fmt.Errorf("serving HTTP: %w", server.Serve(listener))) }()
 	p.closeOnStop("the HTTP server", func() error {

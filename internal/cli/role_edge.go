@@ -10,16 +10,20 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast-mcp/holdfast/edge"
+	"github.com/holdfast-mcp/holdfast/internal/certs"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 type edgeSettings struct {
 	config       edge.Config
 	listen       string
 	noAuthPublic bool
+	https        httpsFiles
 }
 
 func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
 	address.add(flags, &s.listen, "listen", defaultListen, "the clients' port: /mcp, /sse, /healthz and /readyz")
+	s.https.addFlags(flags)
 	httpURL.add(flags, &s.config.PublicURL, "public-url", "", "the URL that clients use, if a proxy stands in front")
 	flags.StringSliceVar(&s.config.AllowedHosts, "allow-host", nil, "accept these `HOSTS` on loopback connections too")
 	flags.StringSliceVar(&s.config.AllowedOrigins, "allow-origin", nil, "let web pages from these `ORIGINS` call")
@@ -42,6 +46,7 @@ func parseHeartbeat(text string) (time.Duration, error) {
 type openEdge struct {
 	*edge.Edge
 	listener net.Listener
+	https    *certs.Server // nil without TLS
 }
 
 func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
@@ -52,7 +57,14 @@ func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
 	if s.config.NoAuth && !s.noAuthPublic && s.isPublic(listener) {
 		return openEdge{}, errors.New("--no-auth with a public address or --public-url lets anyone run the tools; add --no-auth-public if you mean that")
 	}
+	https, err := s.https.load()
+	if err != nil {
+		return openEdge{}, err
+	}
 	config := s.config
+	if https != nil {
+		config.AllowedHosts = append(hostsOf(https), config.AllowedHosts...)
+	}
 	config.AuthAddress, config.Shards, config.DispatchAddresses = at.auth, at.shards, at.dispatch
 	config.Dialer, config.Log = p.dialer("edge"), p.log.With("role", "edge")
 	e, err := edge.New(config)
@@ -60,7 +72,7 @@ func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
 		return openEdge{}, err
 	}
 	p.health.roles["holdfast.edge"] = e
-	return openEdge{e, listener}, nil
+	return openEdge{e, listener, https}, nil
 }
 
 func (s *edgeSettings) isPublic(listener net.Listener) bool {
@@ -69,9 +81,14 @@ func (s *edgeSettings) isPublic(listener net.Listener) bool {
 }
 
 func (e openEdge) start(p *process, admin net.Listener) {
+	clients := e.listener
+	if e.https != nil {
+		go e.https.Watch(p.ctx, p.log)
+		clients, admin = e.https.Listener(clients), e.https.Listener(admin)
+	}
 	p.run(e)
-	p.serveHTTP(admin, e.AdminHandler())
-	p.serveHTTP(e.listener, e.Handler())
+	p.serveHTTP(admin, telemetry.WithMetrics(e.AdminHandler()))
+	p.serveHTTP(clients, e.Handler())
 	p.onStop(e.Drain)
 }
 
@@ -86,7 +103,7 @@ func edgeCommand() *cobra.Command {
 		Short: "Run the edge role: HTTP for clients, and the admin API",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return shared.run(cmd.Context(), func(p *process, on ports) error {
+			return shared.run(cmd, func(p *process, on ports) error {
 				e, err := settings.open(p, at)
 				if err != nil {
 					return err

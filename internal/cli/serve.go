@@ -32,7 +32,7 @@ func serveCommand(options Options) *cobra.Command {
 			if err := settings.useStoredSecret(settings.dir); err != nil {
 				return err
 			}
-			return settings.run(cmd.Context(), func(p *process, on ports) error {
+			return settings.run(cmd, func(p *process, on ports) error {
 				return settings.start(p, on, command, greeting, cmd.OutOrStdout())
 			})
 		},
@@ -92,5 +92,5 @@ func (s *serveSettings) start(p *process, on ports, command []string, greeting b
 	if err := p.awaitReady(edge); err != nil {
 		return err
 	}
-	return greeting.print(p, out, self, edge.listener, on.admin)
+	return greeting.print(p, out, self, edge.url(), on.admin)
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -11,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -22,6 +22,7 @@ const (
 // processSettings are the flags of every command that runs a role.
 type processSettings struct {
 	credentials
+	mutual                  mutualFiles
 	grpcListen, adminListen string
 	logLevel                slog.Level
 	logFormat               string
@@ -31,6 +32,7 @@ type processSettings struct {
 // without stays closed, so that the roles fit on one machine.
 func (s *processSettings) addFlags(flags *pflag.FlagSet, grpcListen, adminListen string) {
 	s.credentials.addFlags(flags)
+	s.mutual.addFlags(flags)
 	address.add(flags, &s.grpcListen, "grpc-listen", grpcListen, "the gRPC port, with reflection and health")
 	address.add(flags, &s.adminListen, "admin-listen", adminListen, "the operator's HTTP port")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
@@ -40,9 +42,9 @@ func (s *processSettings) addFlags(flags *pflag.FlagSet, grpcListen, adminListen
 func (s *processSettings) logger() *slog.Logger {
 	options := &slog.HandlerOptions{Level: s.logLevel}
 	if s.logFormat == "json" {
-		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+		return slog.New(telemetry.WithTraceIDs(slog.NewJSONHandler(os.Stderr, options)))
 	}
-	return slog.New(slog.NewTextHandler(os.Stderr, options))
+	return slog.New(telemetry.WithTraceIDs(slog.NewTextHandler(os.Stderr, options)))
 }
 
 // ports are the listeners of processSettings. One that is off is nil.
@@ -51,12 +53,24 @@ type ports struct {
 }
 
 // run opens the ports and runs a process that start fills with roles.
-func (s *processSettings) run(ctx context.Context, start func(*process, ports) error) error {
+func (s *processSettings) run(cmd *cobra.Command, start func(*process, ports) error) error {
 	keys, err := s.keys()
 	if err != nil {
 		return err
 	}
-	return runProcess(ctx, s.logger(), keys, func(p *process) error {
+	if keys.TLS, err = s.mutual.load(); err != nil {
+		return err
+	}
+	ctx, log := cmd.Context(), s.logger()
+	flush, err := telemetry.StartTracing(ctx, "holdfast-"+cmd.Name(), version(), log)
+	if err != nil {
+		return err
+	}
+	defer flush()
+	return runProcess(ctx, log, keys, func(p *process) error {
+		if keys.TLS != nil {
+			go keys.TLS.Watch(p.ctx, p.log)
+		}
 		grpcPort, grpcErr := p.listen("grpc-listen", s.grpcListen)
 		adminPort, adminErr := p.listen("admin-listen", s.adminListen)
 		if err := errors.Join(grpcErr, adminErr); err != nil {
@@ -96,13 +110,13 @@ func serviceCommand(use, short string, open func(p *process, args []string) (rol
 		Short: short,
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return settings.run(cmd.Context(), func(p *process, on ports) error {
+			return settings.run(cmd, func(p *process, on ports) error {
 				service, err := open(p, args)
 				if err != nil {
 					return err
 				}
 				p.serveGRPC(on.grpc)
-				p.serveHTTP(on.admin, p.health.handler())
+				p.serveHTTP(on.admin, telemetry.WithMetrics(p.health.handler()))
 				p.run(service)
 				p.log.Info("listening", "role", cmd.Name(), "grpc", on.grpc.Addr().String(), "version", version())
 				return nil

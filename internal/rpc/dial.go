@@ -8,8 +8,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
+
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -30,9 +31,10 @@ func (d Dialer) Dial(address string) (*grpc.ClientConn, error) {
 	// Passthrough looks the name up at each reconnect, which gRPC's DNS resolver
 	// does at most every 30 s.
 	conn, err := grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithTransportCredentials(Transport(d.Keys.TLS)),
 		grpc.WithPerRPCCredentials(signer(d)),
 		grpc.WithNoProxy(),
+		telemetry.DialOption(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout, PermitWithoutStream: true}),
 		grpc.WithConnectParams(grpc.ConnectParams{

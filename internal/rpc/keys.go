@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/certs"
 )
 
 const (
@@ -24,8 +25,11 @@ const (
 	minSecretLength = 16
 )
 
-// Keys are the credentials that follow from the cluster secret.
+// Keys are a role's credentials. All but TLS follow from the cluster secret.
 type Keys struct {
+	// TLS, if set before the keys are used, secures every connection between roles.
+	TLS *certs.Mutual
+
 	envelope   []byte
 	adminToken string
 }

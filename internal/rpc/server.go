@@ -11,9 +11,12 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -29,42 +32,32 @@ const (
 func NewServer(keys *Keys) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxMessage),
+		telemetry.ServerOption(),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingEvery / 2, PermitWithoutStream: true}),
-		grpc.ChainUnaryInterceptor(keys.admitUnary),
-		grpc.ChainStreamInterceptor(keys.admitStream),
+		grpc.Creds(Transport(keys.TLS)),
+		grpc.InTapHandle(keys.admit),
 	)
 	reflection.Register(server)
 	return server
 }
 
-func (k *Keys) admitUnary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	ctx, err := k.admit(ctx, info.FullMethod)
-	if err != nil {
-		return nil, err
-	}
-	return handle(ctx, req)
-}
-
-func (k *Keys) admitStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	ctx, err := k.admit(stream.Context(), info.FullMethod)
-	if err != nil {
-		return err
-	}
-	return handle(service, admittedStream{stream, ctx})
-}
-
-type admittedStream struct {
-	grpc.ServerStream
-	ctx context.Context
-}
-
-func (s admittedStream) Context() context.Context { return s.ctx }
-
-func (k *Keys) admit(ctx context.Context, method string) (context.Context, error) {
-	if strings.HasPrefix(method, "/grpc.health.") {
+// admit sees a call's headers before any of its messages is read. It runs on the
+// connection's reader, so it must not block.
+func (k *Keys) admit(ctx context.Context, call *tap.Info) (context.Context, error) {
+	admitted, err := k.authorize(ctx, call.FullMethodName)
+	switch {
+	case err == nil:
+		trustConnection(ctx)
+		return admitted, nil
+	case strings.HasPrefix(call.FullMethodName, "/grpc.health."):
 		return ctx, nil
+	default:
+		return ctx, err
 	}
+}
+
+func (k *Keys) authorize(ctx context.Context, method string) (context.Context, error) {
 	if sealed := metadata.ValueFromIncomingContext(ctx, envelopeHeader); len(sealed) == 1 {
 		envelope, err := k.open(sealed[0], method)
 		if err != nil {

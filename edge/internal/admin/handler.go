@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
@@ -37,8 +38,10 @@ type handler struct {
 func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, log *slog.Logger) http.Handler {
 	h := &handler{keys: keys, log: log, logRate: rate.NewLimiter(1, 20)}
 	h.routes = runtime.NewServeMux(runtime.WithErrorHandler(h.refuse))
+	s := &service{auth: auth, shards: shards, mutualTLS: keys.TLS != nil}
 	// Registering a server in the same process cannot fail.
-	_ = adminv1.RegisterAdminServiceHandlerServer(context.Background(), h.routes, &service{auth: auth, shards: shards})
+	_ = adminv1.RegisterAdminServiceHandlerServer(context.Background(), h.routes, s)
+	h.routeBackup(s)
 	return h
 }
 
@@ -47,6 +50,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !h.keys.IsAdmin(r.Header.Get("Authorization")) {
 		_, marshaler := runtime.MarshalerForRequest(h.routes, r)
 		h.respond(r.Context(), marshaler, w, r, status.New(codes.Unauthenticated, "the admin token is missing or wrong"))
+		return
+	}
+	if r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, downloads) {
+		h.routes.ServeHTTP(w, r)
 		return
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), timeout)

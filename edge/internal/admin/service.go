@@ -14,8 +14,9 @@ import (
 
 type service struct {
 	adminv1.UnimplementedAdminServiceServer
-	auth   *authority.Client
-	shards *shard.Router
+	auth      *authority.Client
+	shards    *shard.Router
+	mutualTLS bool
 }
 
 // askAuth waits for auth to be reachable, and then makes a call once.

@@ -78,8 +78,9 @@ func (s *service) LocateSession(ctx context.Context, request *adminv1.LocateSess
 		return nil, err
 	}
 	return &adminv1.LocateSessionResponse{
-		Handle: string(handle),
-		Slot:   uint32(handle.Slot()),
-		Shard:  &clusterv1.Shard{Name: owner.Name, Address: owner.Address},
+		Handle:    string(handle),
+		Slot:      uint32(handle.Slot()),
+		Shard:     &clusterv1.Shard{Name: owner.Name, Address: owner.Address},
+		MutualTls: s.mutualTLS,
 	}, nil
 }

@@ -431,10 +431,12 @@ func (x *LocateSessionRequest) GetSession() string {
 }
 
 type LocateSessionResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Handle        string                 `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
-	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
-	Shard         *v11.Shard             `protobuf:"bytes,3,opt,name=shard,proto3" json:"shard,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Handle string                 `protobuf:"bytes,1,opt,name=handle,proto3" json:"handle,omitempty"`
+	Slot   uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	Shard  *v11.Shard             `protobuf:"bytes,3,opt,name=shard,proto3" json:"shard,omitempty"`
+	// Whether the gRPC ports need a client certificate.
+	MutualTls     bool `protobuf:"varint,4,opt,name=mutual_tls,json=mutualTls,proto3" json:"mutual_tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +492,13 @@ func (x *LocateSessionResponse) GetShard() *v11.Shard {
 	return nil
 }
 
+func (x *LocateSessionResponse) GetMutualTls() bool {
+	if x != nil {
+		return x.MutualTls
+	}
+	return false
+}
+
 var File_holdfast_admin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
@@ -517,11 +526,13 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\bsessions\x18\x04 \x01(\rR\bsessions\x12\x14\n" +
 	"\x05error\x18\x05 \x01(\tR\x05error\"0\n" +
 	"\x14LocateSessionRequest\x12\x18\n" +
-	"\asession\x18\x01 \x01(\tR\asession\"u\n" +
+	"\asession\x18\x01 \x01(\tR\asession\"\x94\x01\n" +
 	"\x15LocateSessionResponse\x12\x16\n" +
 	"\x06handle\x18\x01 \x01(\tR\x06handle\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x120\n" +
-	"\x05shard\x18\x03 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05shard2\x9c\a\n" +
+	"\x05shard\x18\x03 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05shard\x12\x1d\n" +
+	"\n" +
+	"mutual_tls\x18\x04 \x01(\bR\tmutualTls2\x9c\a\n" +
 	"\fAdminService\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12W\n" +
 	"\n" +
