@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
@@ -31,6 +32,8 @@ var errRevoked = fault.New(fault.TokenRevoked, "the token has been revoked")
 // A Client talks to auth. It works while Run runs.
 type Client struct {
 	authv1.AuthServiceClient
+	Backups backupv1.AuthBackupServiceClient
+
 	holder    *lease.Holder
 	verified  *lease.Cache[*authv1.Token]
 	unrevoked *lease.Cache[struct{}]
@@ -41,6 +44,7 @@ type Client struct {
 func NewClient(conn grpc.ClientConnInterface, holderID string, log *slog.Logger) *Client {
 	c := &Client{
 		AuthServiceClient: authv1.NewAuthServiceClient(conn),
+		Backups:           backupv1.NewAuthBackupServiceClient(conn),
 		verified:          lease.NewCache[*authv1.Token](cachedTokens, errRevoked),
 		unrevoked:         lease.NewCache[struct{}](cachedTokens, errRevoked),
 		mode:              lease.NewCache[authv1.Mode](1, nil),

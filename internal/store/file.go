@@ -29,6 +29,8 @@ type Format struct {
 	Version int
 	// Buckets are created if they are missing.
 	Buckets [][]byte
+	// Revive, if set, changes a restored snapshot before its first use.
+	Revive func(*bbolt.Tx) error
 }
 
 func openFile(path string, format Format) (db *bbolt.DB, created bool, err error) {
@@ -45,10 +47,14 @@ func openFile(path string, format Format) (db *bbolt.DB, created bool, err error
 	}
 	if err := db.Update(func(tx *bbolt.Tx) error {
 		created = tx.Bucket(formatBucket) == nil
-		return format.adopt(tx)
+		if err := format.adopt(tx); err != nil {
+			return err
+		}
+		return format.revive(tx)
 	}); err != nil {
 		return nil, false, errors.Join(fmt.Errorf("%s: %w", path, err), db.Close())
 	}
+	_ = os.Remove(snapshotPath(path)) // left by a crash during a backup
 	return db, created, nil
 }
 

@@ -12,12 +12,14 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -34,9 +36,13 @@ type Machine[C proto.Message, R any] func(tx *bbolt.Tx, command C) (R, error)
 // A Store is an open file and its writer.
 type Store[C proto.Message, R any] struct {
 	db      *bbolt.DB
+	path    string
+	kind    string
 	created bool
 	machine Machine[C, R]
 	writer  sync.WaitGroup
+
+	snapshotting sync.Mutex
 
 	mu     sync.RWMutex // held for reading to send on queue
 	queue  chan *write[C, R]
@@ -57,7 +63,7 @@ func Open[C proto.Message, R any](path string, format Format, machine Machine[C,
 	if err != nil {
 		return nil, err
 	}
-	s := &Store[C, R]{db: db, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s := &Store[C, R]{db: db, path: path, kind: format.Kind, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
 	s.writer.Go(s.drain)
 	return s, nil
 }
@@ -121,7 +127,9 @@ func (s *Store[C, R]) drain() {
 		for range min(len(s.queue), maxBatch-1) {
 			batch = append(batch, <-s.queue)
 		}
+		began := time.Now()
 		s.commit(batch)
+		telemetry.ObserveCommit(s.kind, len(batch), began)
 	}
 }
 

@@ -1,0 +1,83 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+)
+
+// snapshotKey marks a copy until the first time that it is opened.
+var snapshotKey = []byte("snapshot")
+
+func snapshotPath(path string) string { return path + ".snapshot" }
+
+// Snapshot copies the committed data to a file beside the store's, and lends it
+// to use, which may be slow without holding up the writer. One runs at a time.
+func (s *Store[C, R]) Snapshot(use func(io.ReadSeeker) error) error {
+	if !s.snapshotting.TryLock() {
+		return fault.New(fault.Conflict, "another backup is running")
+	}
+	defer s.snapshotting.Unlock()
+	path := snapshotPath(s.path)
+	defer os.Remove(path)
+	if err := s.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }); err != nil {
+		return fmt.Errorf("copying %s: %w", s.path, err)
+	}
+	if err := markSnapshot(path); err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return use(file)
+}
+
+func markSnapshot(path string) error {
+	db, err := openBolt(path, &bbolt.Options{Timeout: lockWait, NoSync: true, NoGrowSync: true})
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bbolt.Tx) error { return tx.Bucket(formatBucket).Put(snapshotKey, []byte{1}) })
+	return errors.Join(err, db.Close())
+}
+
+// revive makes a snapshot a live file, and does nothing to any other.
+func (f Format) revive(tx *bbolt.Tx) error {
+	if tx.Bucket(formatBucket).Get(snapshotKey) == nil {
+		return nil
+	}
+	if f.Revive != nil {
+		if err := f.Revive(tx); err != nil {
+			return err
+		}
+	}
+	return tx.Bucket(formatBucket).Delete(snapshotKey)
+}
+
+// Hold refuses a file that is in use, and keeps it from coming into use until
+// release is called. A damaged file needs no holding, since Open refuses it.
+func Hold(path string) (release func(), err error) {
+	var db *bbolt.DB
+	err = guard(func() (err error) {
+		db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait, ReadOnly: true})
+		return err
+	})
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, fmt.Errorf("%s is in use: stop the Holdfast that has it open", path)
+	case errors.Is(err, os.ErrPermission):
+		return nil, err
+	case db == nil:
+		return func() {}, nil
+	default:
+		return func() { _ = db.Close() }, nil
+	}
+}
