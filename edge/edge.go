@@ -28,6 +28,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -114,6 +115,7 @@ func New(config Config) (*Edge, error) {
 		Log:          log,
 	})
 	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)), log)
+	e.public = telemetry.TraceHTTP(e.public, mcpPath, streamable.SSEPath, streamable.MessagePath)
 	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, log)
 	return e, nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
@@ -53,7 +54,7 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 	queues := make([]*feed.Queue, len(messages))
 	for i, message := range messages {
 		j.owed = append(j.owed, message.ID())
-		call, err := guest.Client.Begin(s.working, rpc.CallerFrom(ctx), message, j.streams)
+		call, err := guest.Client.Begin(telemetry.Continue(s.working, ctx), rpc.CallerFrom(ctx), message, j.streams)
 		if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
 			queues[i] = feed.NewQueue(0)
 			queues[i].End(failure(message.ID(), refusal))

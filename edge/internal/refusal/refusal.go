@@ -12,6 +12,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 // An Error is a request's 4xx or 5xx. It belongs to that one request.
@@ -106,6 +107,7 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 			refused.Request = glance(w, r)
 		}
 		body := refused.encode()
+		telemetry.CountRefusal(string(refused.Reason.Layer), refused.Reason.Code)
 		journal.record(r, refused, body)
 		refused.setHeaders(w.Header())
 		reply.Whole(w, refused.Reason.Status, reply.JSON, body)

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -41,7 +43,7 @@ type Stream struct {
 }
 
 // Open sends the headers and a first frame at once. With a positive interval,
-// the stream is never silent for longer. Close it before the handler returns.
+// the stream is never silent for longer. Close it once, before the handler returns.
 func Open(w http.ResponseWriter, interval time.Duration) *Stream {
 	return open(w, interval, greeting+"\n")
 }
@@ -59,6 +61,7 @@ func open(w http.ResponseWriter, interval time.Duration, first string) *Stream {
 	w.Header().Set("Cache-Control", "no-cache, no-transform")
 	w.Header().Set("X-Accel-Buffering", "no")
 	s := &Stream{out: writer{w: w}, interval: interval}
+	telemetry.OpenStreams.Inc()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if interval > 0 {
@@ -144,4 +147,5 @@ func (s *Stream) Close() {
 	}
 	s.out.setDeadline(time.Now().Add(timeout), true)
 	s.closed = true
+	telemetry.OpenStreams.Dec()
 }

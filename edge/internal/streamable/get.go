@@ -144,7 +144,7 @@ func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Foll
 	}
 	err := x.relay(t.ctx, stream, follower, first)
 	if err != nil {
-		x.Log.Debug("stream closed", "session", x.handle, "cause", fault.Message(err))
+		x.Log.DebugContext(x.r.Context(), "stream closed", "session", x.handle, "cause", fault.Message(err))
 	}
 	return err
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -90,6 +91,7 @@ type exchange struct {
 	message jsonrpc.Message
 	batch   []jsonrpc.Message
 	owed    debts
+	receipt telemetry.Receipt
 }
 
 // Serve is a [refusal.HandlerFunc].
@@ -97,7 +99,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	x := h.newExchange(w, r, r.Header.Get(sessionHeader))
 	switch r.Method {
 	case http.MethodPost:
-		return x.describe(x.post())
+		return x.conclude(x.post())
 	case http.MethodGet:
 		return x.get()
 	case http.MethodDelete:

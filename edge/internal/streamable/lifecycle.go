@@ -93,7 +93,7 @@ func (x *exchange) openSession(home *dispatchers.Dispatcher, transport sessionv1
 		ctx, cancel := context.WithTimeout(detached, rpc.Patience)
 		defer cancel()
 		if err := x.deleteSession(ctx, handle); err != nil {
-			x.Log.Warn("a session that was never issued is left to expire", "session", handle, "cause", fault.Message(err))
+			x.Log.WarnContext(ctx, "a session that was never issued is left to expire", "session", handle, "cause", fault.Message(err))
 		}
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 const (
@@ -82,6 +83,9 @@ func (x *exchange) readMessage() (err error) {
 	if x.message.Kind == jsonrpc.Request {
 		x.owed = debts{x.message.ID()}
 	}
+	if ctx, receipt := telemetry.Receive(x.r.Context(), x.message); ctx != x.r.Context() {
+		x.r, x.receipt = x.r.WithContext(ctx), receipt
+	}
 	return nil
 }
 
@@ -113,12 +117,15 @@ func (x *exchange) readBody() error {
 	return nil
 }
 
-// describe adds to a refusal the message that it refuses, if that has been read.
-func (x *exchange) describe(err error) error {
+// conclude ends a POST's span, and adds to a refusal the message that it refuses,
+// if that has been read.
+func (x *exchange) conclude(err error) error {
 	if err == nil {
+		x.receipt.End(x.handle, x.version(), "")
 		return nil
 	}
 	refused := refusal.From(err)
 	refused.Request = x.message
+	x.receipt.End(x.handle, x.version(), refused.Reason.Code)
 	return refused
 }

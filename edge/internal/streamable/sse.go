@@ -98,7 +98,7 @@ func (h *Handler) ServeMessage(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodPost {
 		return x.otherMethod("POST, OPTIONS", "use POST")
 	}
-	return x.describe(x.postMessage())
+	return x.conclude(x.postMessage())
 }
 
 func (x *exchange) postMessage() error {

@@ -17,6 +17,8 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/mover"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -41,6 +43,8 @@ type Server struct {
 	stopRouter context.CancelFunc
 	routing    sync.WaitGroup
 
+	mover *mover.Mover
+
 	notedUses *lru.Cache[use, struct{}]
 	// evicting holds the handles that some call is trying to evict.
 	evicting sync.Map
@@ -64,7 +68,21 @@ func Open(config Config) (*Server, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	s.startRouter()
+	s.mover = mover.New(mover.Config{Store: file, Router: s.router, Dialer: config.Dialer, Addresses: config.Shards, Log: config.Log})
+	telemetry.PendingDrops.ReadFrom(func() (int, error) {
+		drops, err := read(file, state.PendingDrops)
+		return len(drops), err
+	})
 	return s, nil
+}
+
+// Run does the background work until ctx ends.
+func (s *Server) Run(ctx context.Context) {
+	var chores sync.WaitGroup
+	chores.Go(func() { s.mover.MoveSlots(ctx) })
+	chores.Go(func() { s.mover.ConfirmAddresses(ctx) })
+	s.RetryDrops(ctx)
+	chores.Wait()
 }
 
 // Ready reports whether the file can be read.

@@ -12,6 +12,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 )
 
@@ -35,6 +36,7 @@ type Call struct {
 	ctx   context.Context
 	abort context.CancelCauseFunc
 	began time.Time
+	meter telemetry.Call
 	// heardAfter is how long after it began the server last spoke of the call.
 	heardAfter atomic.Int64
 }
@@ -51,6 +53,7 @@ func (c *Client) Begin(ctx context.Context, caller *clusterv1.Caller, request js
 		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "the session already has %d calls running, which is the limit", len(c.calls))
 	}
 	call := &Call{Client: c, Caller: caller, Request: request, Streams: streams, Out: feed.NewQueue(c.Limits.QueueBytes), began: time.Now()}
+	ctx, call.meter = telemetry.StartCall(ctx, request, c.Session)
 	call.ctx, call.abort = context.WithCancelCause(ctx)
 	c.calls = append(c.calls, call)
 	return call, nil
@@ -93,10 +96,15 @@ func (c *Call) Finish(response jsonrpc.Message, err error) {
 		err = context.Cause(c.ctx)
 	}
 	last := &sessionv1.Event{Answers: id}
-	if err == nil {
-		last.Message = response.WithID(id).Encode()
-	} else if _, cancelled := errors.AsType[cancellation](err); !cancelled {
+	switch _, cancelled := errors.AsType[cancellation](err); {
+	case cancelled:
+		c.meter.Cancel()
+	case err != nil:
+		c.meter.End(response, err)
 		last.Message = Failure(id, err)
+	default:
+		c.meter.End(response, nil)
+		last.Message = response.WithID(id).Encode()
 	}
 	c.Out.End(last)
 	c.abort(nil)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
@@ -68,7 +69,7 @@ func (c *Conn) roundTrip(ctx context.Context, e *exchange, request upstream.Outg
 		return jsonrpc.Message{}, context.Cause(ctx)
 	}
 	c.open(e)
-	request.Message = request.Message.WithID(e.id)
+	request.Message = telemetry.Inject(ctx, request.Message).WithID(e.id)
 	if err := c.Send(ctx, request); err != nil {
 		c.take(e.id)
 		return jsonrpc.Message{}, c.unsent(ctx, err)

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 // A process is a running child, with Holdfast's ends of its pipes.
@@ -38,8 +40,10 @@ func startProcess(cmd *exec.Cmd, log *slog.Logger) (*process, error) {
 		closeFiles(stdin, stdout, stderr)
 		return nil, err
 	}
+	telemetry.Children.Inc()
 	go func() {
 		_ = cmd.Wait() // ProcessState says how it ended
+		telemetry.Children.Dec()
 		close(p.exited)
 	}()
 	return p, nil
