@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -21,8 +22,9 @@ import (
 )
 
 const (
-	// A map is only a hint, so it is fetched rarely unless a call has failed.
-	mapRefreshEvery = 10 * time.Second
+	// MapRefreshEvery is how often a Router fetches the map while no call fails.
+	// A map is only a hint, so that is rarely.
+	MapRefreshEvery = 10 * time.Second
 	mapRefreshPause = 100 * time.Millisecond
 
 	cachedSessions = 65536
@@ -77,7 +79,7 @@ func (r *Router) Run(ctx context.Context) {
 		}
 		select {
 		case <-r.stale:
-		case <-time.After(mapRefreshEvery):
+		case <-time.After(MapRefreshEvery):
 		case <-ctx.Done():
 			return
 		}
@@ -172,6 +174,7 @@ func (r *Router) connectLocked(listed *clusterv1.Shard) {
 	ctx, cancel := context.WithCancel(context.Background())
 	client := sessionv1.NewSessionServiceClient(addressedConn{conn, r.clusterID, name})
 	shard := &Shard{SessionServiceClient: client, Name: name, Address: address, close: cancel}
+	shard.Backups = backupv1.NewShardBackupServiceClient(addressedConn{conn, r.clusterID, name})
 	if r.config.HolderID != "" {
 		shard.holder = lease.NewHolder(r.config.HolderID, "shard "+name, client.Lease, r.config.Log, r.sessions)
 	}

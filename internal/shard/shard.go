@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
@@ -23,13 +24,18 @@ type Shard struct {
 	sessionv1.SessionServiceClient
 	Name    string
 	Address string
+	Backups backupv1.ShardBackupServiceClient
 
 	holder *lease.Holder // nil if the Router holds no leases
 	close  context.CancelFunc
 }
 
-// addressedConn says on every call which shard it is meant for, so that a wrong
+// Addressed says on every call which shard it is meant for, so that a wrong
 // address gets a refusal and not another shard's "not found".
+func Addressed(conn grpc.ClientConnInterface, clusterID, name string) grpc.ClientConnInterface {
+	return addressedConn{conn, clusterID, name}
+}
+
 type addressedConn struct {
 	conn            grpc.ClientConnInterface
 	clusterID, name string

@@ -10,6 +10,8 @@ import (
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
 )
 
@@ -19,27 +21,38 @@ const (
 	// receiptPause gathers receipts, so that they cost few commits of their own.
 	receiptPause = 20 * time.Millisecond
 	unindexBatch = 1000
+	// arrivalGrace lets the feeders of adopted sessions find this shard, even
+	// those that hear of it only from their next shard map.
+	arrivalGrace = shard.MapRefreshEvery + lease.Silence
 )
 
 // sleep reports whether ctx lasted for d.
 func sleep(ctx context.Context, d time.Duration) bool { return await(ctx, time.After(d)) }
 
-// await reports whether ctx lasted until the signal.
-func await[T any](ctx context.Context, signal <-chan T) bool {
+// signal wakes a chore, now or when it next waits.
+func signal(chore chan<- struct{}) {
 	select {
-	case <-signal:
+	case chore <- struct{}{}:
+	default:
+	}
+}
+
+// await reports whether ctx lasted until the event.
+func await[T any](ctx context.Context, event <-chan T) bool {
+	select {
+	case <-event:
 		return ctx.Err() == nil
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// commitBatches gives a command until it has no more to do. It stops at a
-// failure, which commit has logged, and leaves the rest to the chore's next round.
-func (s *Service) commitBatches(ctx context.Context, command *sessionv1.Command) {
+// commitBatches gives a command until it has no more to do. A chore may ignore a
+// failure, which commit has logged, and leave the rest to its next round.
+func (s *Service) commitBatches(ctx context.Context, command *sessionv1.Command) error {
 	for {
 		if result, err := s.commit(ctx, command); err != nil || !result.More {
-			return
+			return err
 		}
 	}
 }
@@ -51,6 +64,7 @@ func (s *Service) sweep(ctx context.Context) {
 		return
 	}
 	for sleep(ctx, s.config.sweepEvery()) {
+		telemetry.Sweeps.Inc()
 		now := time.Now()
 		command := &sessionv1.SweepCommand{
 			SessionsSeenBefore:     timestamppb.New(now.Add(-s.config.lifetime())),
@@ -58,7 +72,7 @@ func (s *Service) sweep(ctx context.Context) {
 			StreamsEndedBefore:     timestamppb.New(now.Add(-s.config.LogRetention)),
 		}
 		if due, err := query(s, func(v ledger.View) (bool, error) { return v.Due(command), nil }); err == nil && due {
-			s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Sweep{Sweep: command}})
+			_ = s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Sweep{Sweep: command}})
 		}
 	}
 }
@@ -69,7 +83,8 @@ func (s *Service) abandonLost(ctx context.Context) {
 	var suspects []string
 	for sleep(ctx, lostCheckEvery) {
 		debtors, err := query(s, func(v ledger.View) ([]string, error) { return v.Debtors(), nil })
-		if err != nil {
+		if at := s.adoptedAt.Load(); err != nil || at != nil && time.Since(*at) < arrivalGrace {
+			suspects = nil
 			continue
 		}
 		lost := slices.DeleteFunc(debtors, func(feeder string) bool { return !s.grantor.Lost(feeder) })
@@ -77,7 +92,7 @@ func (s *Service) abandonLost(ctx context.Context) {
 			if slices.Contains(suspects, feeder) {
 				s.config.Log.Warn("a dispatcher was lost, so its calls end with an error", "dispatcher", feeder)
 				command := &sessionv1.AbandonCommand{Feeder: feeder, Limits: s.config.logLimits()}
-				s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Abandon{Abandon: command}})
+				_ = s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Abandon{Abandon: command}})
 			}
 		}
 		suspects = lost
@@ -124,4 +139,12 @@ func (s *Service) flushReceipts(ctx context.Context) error {
 		_, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Acknowledge{Acknowledge: command}})
 		return err
 	})
+}
+
+// purge deletes the data of slots that the shard has given up.
+func (s *Service) purge(ctx context.Context) {
+	command := &sessionv1.Command{Kind: &sessionv1.Command_Purge{Purge: &sessionv1.PurgeCommand{}}}
+	for await(ctx, s.discarded) {
+		s.persist(ctx, "deleting slots that have moved", func(ctx context.Context) error { return s.commitBatches(ctx, command) })
+	}
 }

@@ -26,7 +26,7 @@ func (s *Service) commit(ctx context.Context, command *sessionv1.Command) (ledge
 	if err != nil {
 		message := command.ProtoReflect()
 		kind := message.WhichOneof(message.Descriptor().Oneofs().ByName("kind"))
-		s.config.Log.Error("a write to the shard's file failed", "command", string(kind.Name()), "error", err)
+		s.config.Log.ErrorContext(ctx, "a write to the shard's file failed", "command", string(kind.Name()), "error", err)
 		// Not a fault, since a commit that failed may yet be on the disk.
 		return result, status.Errorf(codes.Unavailable, "shard %s could not write to its disk", s.config.Name)
 	}
@@ -44,10 +44,7 @@ func (s *Service) announce(ctx context.Context, result ledger.Result) error {
 	if len(result.Gone) == 0 {
 		return nil
 	}
-	select {
-	case s.ended <- struct{}{}:
-	default:
-	}
+	signal(s.ended)
 	return s.grantor.Withdraw(ctx, leaseKeys(result.Gone)...)
 }
 

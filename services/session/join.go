@@ -61,8 +61,9 @@ func (s *Service) joinOnce(ctx context.Context) error {
 		return err
 	}
 	if !slices.ContainsFunc(response.GetMap().GetShards(), func(shard *clusterv1.Shard) bool { return shard.GetName() == s.config.Name }) {
-		s.config.Log.Warn("the shard map does not name this shard, so it owns no slots", "shard", s.config.Name)
+		s.config.Log.Warn("the shard map does not name this shard, so it owns no slots until `holdfast shards add`", "shard", s.config.Name)
 	}
+	defer signal(s.discarded) // by the join, or before the shard last stopped
 	return s.commitIdentity(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Join{Join: response.GetMap()}})
 }
 

@@ -11,13 +11,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/store"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/follow"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
 )
@@ -41,6 +44,12 @@ type Service struct {
 
 	// ended signals that the outbox may have grown.
 	ended chan struct{}
+	// discarded signals that there may be data to purge.
+	discarded chan struct{}
+	// arriving is held while slots are copied or adopted.
+	arriving sync.Mutex
+	// adoptedAt is when slots last arrived, if any have.
+	adoptedAt atomic.Pointer[time.Time]
 	// serving ends when the shard stops, and takes the streaming RPCs with it.
 	serving context.Context
 	stop    context.CancelFunc
@@ -53,16 +62,19 @@ func New(config Config) (*Service, error) {
 		return nil, err
 	}
 	path := filepath.Join(config.Dir, "session-"+config.Name+".db")
-	file, err := store.Open(path, ledger.Format(), ledger.Apply)
+	format := ledger.Format()
+	format.Revive = func(tx *bbolt.Tx) error { return ledger.Revive(tx, time.Now()) }
+	file, err := store.Open(path, format, ledger.Apply)
 	if err != nil {
 		return nil, err
 	}
 	s := &Service{
-		config:   config.withDefaults(),
-		store:    file,
-		grantor:  lease.NewGrantor(!file.Created()),
-		receipts: follow.NewReceipts(),
-		ended:    make(chan struct{}, 1),
+		config:    config.withDefaults(),
+		store:     file,
+		grantor:   lease.NewGrantor(!file.Created()),
+		receipts:  follow.NewReceipts(),
+		ended:     make(chan struct{}, 1),
+		discarded: make(chan struct{}, 1),
 	}
 	s.hub = follow.NewHub(s.view, s.receipts, s.config.MaxFollowers)
 	if err := s.identify(); err != nil {
@@ -73,12 +85,17 @@ func New(config Config) (*Service, error) {
 	}
 	s.auth = authv1.NewAuthServiceClient(s.authConn)
 	s.serving, s.stop = context.WithCancel(context.Background())
+	telemetry.Sessions.ReadFrom(func() (int, error) {
+		return query(s, func(v ledger.View) (int, error) { return v.SessionCount(), nil })
+	})
 	return s, nil
 }
 
 // Register adds the shard's gRPC service to a server.
 func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 	sessionv1.RegisterSessionServiceServer(registrar, server{Service: s})
+	backupv1.RegisterShardBackupServiceServer(registrar, backupServer{shard: server{Service: s}})
+	sessionv1.RegisterHandoffServiceServer(registrar, handoffServer{server: server{Service: s}})
 }
 
 // Run joins the cluster and does the shard's housekeeping until ctx ends, and
@@ -89,7 +106,7 @@ func (s *Service) Run(ctx context.Context) error {
 	defer s.stop()
 	defer context.AfterFunc(ctx, s.stop)()
 
-	for _, chore := range []func(context.Context){s.sweep, s.abandonLost, s.unindex, s.saveReceipts} {
+	for _, chore := range []func(context.Context){s.sweep, s.abandonLost, s.unindex, s.saveReceipts, s.purge} {
 		chores.Go(func() { chore(s.serving) })
 	}
 	if err := s.join(s.serving); err != nil {
@@ -101,7 +118,7 @@ func (s *Service) Run(ctx context.Context) error {
 
 // Ready returns nil if the shard can serve, and otherwise why not.
 func (s *Service) Ready() error {
-	if s.identity.Load().GetClusterId() == "" {
+	if identity := s.identity.Load(); identity.GetClusterId() == "" || identity.GetRestored() {
 		return fault.New(fault.Unavailable, "shard %s has not joined its cluster yet: it is waiting for auth", s.config.Name)
 	}
 	return nil

@@ -77,7 +77,7 @@ func (f *Follower) read(ctx context.Context, owner *shard.Shard) (*sessionv1.Fol
 		f.asked = false
 		if batch.GetRefusal() != clusterv1.Reason_REASON_UNSPECIFIED {
 			f.Close()
-			return nil, fault.New(batch.GetRefusal(), "%s", batch.GetRefusalMessage())
+			return nil, &fault.Error{Reason: batch.GetRefusal(), Message: batch.GetRefusalMessage(), Redirect: batch.GetRedirect()}
 		}
 		return batch, nil
 	case <-f.seat.link.ctx.Done():

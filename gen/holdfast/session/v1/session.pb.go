@@ -1549,8 +1549,10 @@ type FollowResponse struct {
 	// Set if the Read is refused, which also ends the follower.
 	Refusal        v1.Reason `protobuf:"varint,6,opt,name=refusal,proto3,enum=holdfast.cluster.v1.Reason" json:"refusal,omitempty"`
 	RefusalMessage string    `protobuf:"bytes,7,opt,name=refusal_message,json=refusalMessage,proto3" json:"refusal_message,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Comes with NOT_OWNER.
+	Redirect      *v1.Redirect `protobuf:"bytes,8,opt,name=redirect,proto3" json:"redirect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FollowResponse) Reset() {
@@ -1630,6 +1632,13 @@ func (x *FollowResponse) GetRefusalMessage() string {
 		return x.RefusalMessage
 	}
 	return ""
+}
+
+func (x *FollowResponse) GetRedirect() *v1.Redirect {
+	if x != nil {
+		return x.Redirect
+	}
+	return nil
 }
 
 type ReadEventsRequest struct {
@@ -1926,7 +1935,7 @@ var File_holdfast_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"!holdfast/session/v1/session.proto\x12\x13holdfast.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fholdfast/cluster/v1/fault.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"N\n" +
+	"!holdfast/session/v1/session.proto\x12\x13holdfast.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fholdfast/cluster/v1/fault.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/cluster/v1/shards.proto\x1a holdfast/session/v1/record.proto\"N\n" +
 	"\x14CreateSessionRequest\x126\n" +
 	"\asession\x18\x01 \x01(\v2\x1c.holdfast.session.v1.SessionR\asession\"\x17\n" +
 	"\x15CreateSessionResponse\"-\n" +
@@ -2016,7 +2025,7 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\x06stream\x18\x02 \x01(\x06R\x06stream\x12\x19\n" +
 	"\x05after\x18\x03 \x01(\x04H\x00R\x05after\x88\x01\x01\x127\n" +
 	"\topened_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bopenedAtB\b\n" +
-	"\x06_after\"\x8c\x02\n" +
+	"\x06_after\"\xc7\x02\n" +
 	"\x0eFollowResponse\x12\x1a\n" +
 	"\bfollower\x18\x01 \x01(\x04R\bfollower\x12\x14\n" +
 	"\x05after\x18\x02 \x01(\x04R\x05after\x122\n" +
@@ -2026,7 +2035,8 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"superseded\x18\x05 \x01(\bR\n" +
 	"superseded\x125\n" +
 	"\arefusal\x18\x06 \x01(\x0e2\x1b.holdfast.cluster.v1.ReasonR\arefusal\x12'\n" +
-	"\x0frefusal_message\x18\a \x01(\tR\x0erefusalMessage\"[\n" +
+	"\x0frefusal_message\x18\a \x01(\tR\x0erefusalMessage\x129\n" +
+	"\bredirect\x18\b \x01(\v2\x1d.holdfast.cluster.v1.RedirectR\bredirect\"[\n" +
 	"\x11ReadEventsRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\x06R\x06stream\x12\x14\n" +
@@ -2118,8 +2128,9 @@ var file_holdfast_session_v1_session_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
 	(*Event)(nil),                 // 36: holdfast.session.v1.Event
 	(v1.Reason)(0),                // 37: holdfast.cluster.v1.Reason
-	(*v1.LeaseRequest)(nil),       // 38: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),      // 39: holdfast.cluster.v1.LeaseResponse
+	(*v1.Redirect)(nil),           // 38: holdfast.cluster.v1.Redirect
+	(*v1.LeaseRequest)(nil),       // 39: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),      // 40: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_session_v1_session_proto_depIdxs = []int32{
 	32, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
@@ -2140,44 +2151,45 @@ var file_holdfast_session_v1_session_proto_depIdxs = []int32{
 	35, // 15: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
 	36, // 16: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
 	37, // 17: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
-	29, // 18: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
-	36, // 19: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
-	35, // 20: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
-	38, // 21: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	0,  // 22: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
-	2,  // 23: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	4,  // 24: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
-	6,  // 25: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	8,  // 26: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
-	11, // 27: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
-	13, // 28: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
-	15, // 29: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
-	18, // 30: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
-	20, // 31: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
-	22, // 32: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
-	24, // 33: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
-	27, // 34: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
-	30, // 35: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
-	39, // 36: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	1,  // 37: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
-	3,  // 38: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
-	5,  // 39: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
-	7,  // 40: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
-	10, // 41: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
-	12, // 42: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
-	14, // 43: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
-	16, // 44: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
-	19, // 45: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
-	21, // 46: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
-	23, // 47: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
-	26, // 48: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
-	28, // 49: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
-	31, // 50: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
-	36, // [36:51] is the sub-list for method output_type
-	21, // [21:36] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	38, // 18: holdfast.session.v1.FollowResponse.redirect:type_name -> holdfast.cluster.v1.Redirect
+	29, // 19: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
+	36, // 20: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
+	35, // 21: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
+	39, // 22: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	0,  // 23: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
+	2,  // 24: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	4,  // 25: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
+	6,  // 26: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	8,  // 27: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
+	11, // 28: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
+	13, // 29: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
+	15, // 30: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
+	18, // 31: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
+	20, // 32: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
+	22, // 33: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
+	24, // 34: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
+	27, // 35: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
+	30, // 36: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
+	40, // 37: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	1,  // 38: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
+	3,  // 39: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
+	5,  // 40: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
+	7,  // 41: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
+	10, // 42: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
+	12, // 43: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
+	14, // 44: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
+	16, // 45: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
+	19, // 46: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
+	21, // 47: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
+	23, // 48: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
+	26, // 49: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
+	28, // 50: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
+	31, // 51: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
+	37, // [37:52] is the sub-list for method output_type
+	22, // [22:37] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_session_proto_init() }

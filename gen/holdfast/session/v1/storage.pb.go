@@ -23,6 +23,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Phase is how far a slot is through a move, on one shard.
+type Phase int32
+
+const (
+	// It is not moving.
+	Phase_PHASE_UNSPECIFIED Phase = 0
+	// It is owned, but does not change.
+	Phase_PHASE_FROZEN Phase = 1
+	// Part of its data may have arrived.
+	Phase_PHASE_COPYING Phase = 2
+	// All of its data has arrived.
+	Phase_PHASE_COPIED Phase = 3
+	// What is left of its data is to be deleted.
+	Phase_PHASE_DISCARDED Phase = 4
+)
+
+// Enum value maps for Phase.
+var (
+	Phase_name = map[int32]string{
+		0: "PHASE_UNSPECIFIED",
+		1: "PHASE_FROZEN",
+		2: "PHASE_COPYING",
+		3: "PHASE_COPIED",
+		4: "PHASE_DISCARDED",
+	}
+	Phase_value = map[string]int32{
+		"PHASE_UNSPECIFIED": 0,
+		"PHASE_FROZEN":      1,
+		"PHASE_COPYING":     2,
+		"PHASE_COPIED":      3,
+		"PHASE_DISCARDED":   4,
+	}
+)
+
+func (x Phase) Enum() *Phase {
+	p := new(Phase)
+	*p = x
+	return p
+}
+
+func (x Phase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Phase) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_session_v1_storage_proto_enumTypes[0].Descriptor()
+}
+
+func (Phase) Type() protoreflect.EnumType {
+	return &file_holdfast_session_v1_storage_proto_enumTypes[0]
+}
+
+func (x Phase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Phase.Descriptor instead.
+func (Phase) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{0}
+}
+
 // Command is one write to a shard's file. It carries every input that is not in
 // the file: the time, the limits, and what the shard knew of its connections.
 type Command struct {
@@ -44,6 +105,13 @@ type Command struct {
 	//	*Command_Abandon
 	//	*Command_Sweep
 	//	*Command_Unindexed
+	//	*Command_Freeze
+	//	*Command_Clear
+	//	*Command_Copy
+	//	*Command_Release
+	//	*Command_Adopt
+	//	*Command_Thaw
+	//	*Command_Purge
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -219,6 +287,69 @@ func (x *Command) GetUnindexed() *UnindexedCommand {
 	return nil
 }
 
+func (x *Command) GetFreeze() *Move {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Freeze); ok {
+			return x.Freeze
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetClear() *Move {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Clear); ok {
+			return x.Clear
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetCopy() *CopyCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Copy); ok {
+			return x.Copy
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRelease() *Move {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Release); ok {
+			return x.Release
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAdopt() *AdoptRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Adopt); ok {
+			return x.Adopt
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetThaw() *Move {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Thaw); ok {
+			return x.Thaw
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetPurge() *PurgeCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Purge); ok {
+			return x.Purge
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -281,6 +412,35 @@ type Command_Unindexed struct {
 	Unindexed *UnindexedCommand `protobuf:"bytes,15,opt,name=unindexed,proto3,oneof"`
 }
 
+type Command_Freeze struct {
+	Freeze *Move `protobuf:"bytes,16,opt,name=freeze,proto3,oneof"`
+}
+
+type Command_Clear struct {
+	// Deletes a batch of what stands in the way of a move's copy.
+	Clear *Move `protobuf:"bytes,17,opt,name=clear,proto3,oneof"`
+}
+
+type Command_Copy struct {
+	Copy *CopyCommand `protobuf:"bytes,18,opt,name=copy,proto3,oneof"`
+}
+
+type Command_Release struct {
+	Release *Move `protobuf:"bytes,19,opt,name=release,proto3,oneof"`
+}
+
+type Command_Adopt struct {
+	Adopt *AdoptRequest `protobuf:"bytes,20,opt,name=adopt,proto3,oneof"`
+}
+
+type Command_Thaw struct {
+	Thaw *Move `protobuf:"bytes,21,opt,name=thaw,proto3,oneof"`
+}
+
+type Command_Purge struct {
+	Purge *PurgeCommand `protobuf:"bytes,22,opt,name=purge,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Kind() {}
 
 func (*Command_Join) isCommand_Kind() {}
@@ -308,6 +468,20 @@ func (*Command_Abandon) isCommand_Kind() {}
 func (*Command_Sweep) isCommand_Kind() {}
 
 func (*Command_Unindexed) isCommand_Kind() {}
+
+func (*Command_Freeze) isCommand_Kind() {}
+
+func (*Command_Clear) isCommand_Kind() {}
+
+func (*Command_Copy) isCommand_Kind() {}
+
+func (*Command_Release) isCommand_Kind() {}
+
+func (*Command_Adopt) isCommand_Kind() {}
+
+func (*Command_Thaw) isCommand_Kind() {}
+
+func (*Command_Purge) isCommand_Kind() {}
 
 // CreateCommand stores a new session.
 type CreateCommand struct {
@@ -895,20 +1069,121 @@ func (x *UnindexedCommand) GetSessions() []string {
 	return nil
 }
 
+// CopyCommand stores a batch of what a move's source exported.
+type CopyCommand struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Move    *Move                  `protobuf:"bytes,1,opt,name=move,proto3" json:"move,omitempty"`
+	Entries []*Entry               `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+	// Whether the copy is then complete.
+	Last          bool `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CopyCommand) Reset() {
+	*x = CopyCommand{}
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CopyCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CopyCommand) ProtoMessage() {}
+
+func (x *CopyCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CopyCommand.ProtoReflect.Descriptor instead.
+func (*CopyCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CopyCommand) GetMove() *Move {
+	if x != nil {
+		return x.Move
+	}
+	return nil
+}
+
+func (x *CopyCommand) GetEntries() []*Entry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+func (x *CopyCommand) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+// PurgeCommand deletes a batch of the data of slots that have been given up.
+type PurgeCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PurgeCommand) Reset() {
+	*x = PurgeCommand{}
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PurgeCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PurgeCommand) ProtoMessage() {}
+
+func (x *PurgeCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PurgeCommand.ProtoReflect.Descriptor instead.
+func (*PurgeCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{13}
+}
+
 // Identity says whose file this is.
 type Identity struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	DiskId string                 `protobuf:"bytes,2,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
 	// Empty until the first join.
-	ClusterId     string `protobuf:"bytes,3,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	ClusterId string `protobuf:"bytes,3,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	// The file came from a backup, and has yet to hear from auth what it owns.
+	Restored      bool `protobuf:"varint,4,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +1195,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +1208,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Identity) GetName() string {
@@ -957,20 +1232,30 @@ func (x *Identity) GetClusterId() string {
 	return ""
 }
 
+func (x *Identity) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
+}
+
 // SlotRecord says who owns a slot.
 type SlotRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Whether this shard does. Otherwise the rest is only a hint.
-	Owned         bool      `protobuf:"varint,1,opt,name=owned,proto3" json:"owned,omitempty"`
-	Owner         *v1.Shard `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
-	Epoch         uint64    `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Owned bool      `protobuf:"varint,1,opt,name=owned,proto3" json:"owned,omitempty"`
+	Owner *v1.Shard `protobuf:"bytes,2,opt,name=owner,proto3" json:"owner,omitempty"`
+	Epoch uint64    `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Phase Phase     `protobuf:"varint,4,opt,name=phase,proto3,enum=holdfast.session.v1.Phase" json:"phase,omitempty"`
+	// The epoch of the move that the slot is frozen or copied for.
+	MoveEpoch     uint64 `protobuf:"varint,5,opt,name=move_epoch,json=moveEpoch,proto3" json:"move_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SlotRecord) Reset() {
 	*x = SlotRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1267,7 @@ func (x *SlotRecord) String() string {
 func (*SlotRecord) ProtoMessage() {}
 
 func (x *SlotRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1280,7 @@ func (x *SlotRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotRecord.ProtoReflect.Descriptor instead.
 func (*SlotRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SlotRecord) GetOwned() bool {
@@ -1019,6 +1304,20 @@ func (x *SlotRecord) GetEpoch() uint64 {
 	return 0
 }
 
+func (x *SlotRecord) GetPhase() Phase {
+	if x != nil {
+		return x.Phase
+	}
+	return Phase_PHASE_UNSPECIFIED
+}
+
+func (x *SlotRecord) GetMoveEpoch() uint64 {
+	if x != nil {
+		return x.MoveEpoch
+	}
+	return 0
+}
+
 // StateRecord is one value of a session's or a user's state.
 type StateRecord struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1030,7 +1329,7 @@ type StateRecord struct {
 
 func (x *StateRecord) Reset() {
 	*x = StateRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1042,7 +1341,7 @@ func (x *StateRecord) String() string {
 func (*StateRecord) ProtoMessage() {}
 
 func (x *StateRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1055,7 +1354,7 @@ func (x *StateRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRecord.ProtoReflect.Descriptor instead.
 func (*StateRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StateRecord) GetValue() []byte {
@@ -1087,7 +1386,7 @@ type StateUsage struct {
 
 func (x *StateUsage) Reset() {
 	*x = StateUsage{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1398,7 @@ func (x *StateUsage) String() string {
 func (*StateUsage) ProtoMessage() {}
 
 func (x *StateUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1411,7 @@ func (x *StateUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateUsage.ProtoReflect.Descriptor instead.
 func (*StateUsage) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StateUsage) GetBytes() int64 {
@@ -1152,7 +1451,7 @@ type LogUsage struct {
 
 func (x *LogUsage) Reset() {
 	*x = LogUsage{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1463,7 @@ func (x *LogUsage) String() string {
 func (*LogUsage) ProtoMessage() {}
 
 func (x *LogUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1476,7 @@ func (x *LogUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogUsage.ProtoReflect.Descriptor instead.
 func (*LogUsage) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogUsage) GetEvents() int64 {
@@ -1232,7 +1531,7 @@ type StreamRecord struct {
 
 func (x *StreamRecord) Reset() {
 	*x = StreamRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1543,7 @@ func (x *StreamRecord) String() string {
 func (*StreamRecord) ProtoMessage() {}
 
 func (x *StreamRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1556,7 @@ func (x *StreamRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRecord.ProtoReflect.Descriptor instead.
 func (*StreamRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StreamRecord) GetTrimmed() uint64 {
@@ -1309,7 +1608,7 @@ type Feeder struct {
 
 func (x *Feeder) Reset() {
 	*x = Feeder{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1620,7 @@ func (x *Feeder) String() string {
 func (*Feeder) ProtoMessage() {}
 
 func (x *Feeder) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1633,7 @@ func (x *Feeder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Feeder.ProtoReflect.Descriptor instead.
 func (*Feeder) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Feeder) GetId() string {
@@ -1371,7 +1670,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1682,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1695,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EventRecord) GetSerial() uint64 {
@@ -1424,7 +1723,8 @@ var File_holdfast_session_v1_storage_proto protoreflect.FileDescriptor
 
 const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"!holdfast/session/v1/storage.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a holdfast/cluster/v1/shards.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xbe\a\n" +
+	"!holdfast/session/v1/storage.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a holdfast/cluster/v1/shards.proto\x1a!holdfast/session/v1/handoff.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xbc\n" +
+	"\n" +
 	"\aCommand\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x125\n" +
 	"\x05found\x18\x02 \x01(\v2\x1d.holdfast.session.v1.IdentityH\x00R\x05found\x123\n" +
@@ -1441,7 +1741,14 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\vacknowledge\x18\f \x01(\v2'.holdfast.session.v1.AcknowledgeCommandH\x00R\vacknowledge\x12?\n" +
 	"\aabandon\x18\r \x01(\v2#.holdfast.session.v1.AbandonCommandH\x00R\aabandon\x129\n" +
 	"\x05sweep\x18\x0e \x01(\v2!.holdfast.session.v1.SweepCommandH\x00R\x05sweep\x12E\n" +
-	"\tunindexed\x18\x0f \x01(\v2%.holdfast.session.v1.UnindexedCommandH\x00R\tunindexedB\x06\n" +
+	"\tunindexed\x18\x0f \x01(\v2%.holdfast.session.v1.UnindexedCommandH\x00R\tunindexed\x123\n" +
+	"\x06freeze\x18\x10 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\x06freeze\x121\n" +
+	"\x05clear\x18\x11 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\x05clear\x126\n" +
+	"\x04copy\x18\x12 \x01(\v2 .holdfast.session.v1.CopyCommandH\x00R\x04copy\x125\n" +
+	"\arelease\x18\x13 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\arelease\x129\n" +
+	"\x05adopt\x18\x14 \x01(\v2!.holdfast.session.v1.AdoptRequestH\x00R\x05adopt\x12/\n" +
+	"\x04thaw\x18\x15 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\x04thaw\x129\n" +
+	"\x05purge\x18\x16 \x01(\v2!.holdfast.session.v1.PurgeCommandH\x00R\x05purgeB\x06\n" +
 	"\x04kind\"q\n" +
 	"\rCreateCommand\x126\n" +
 	"\asession\x18\x01 \x01(\v2\x1c.holdfast.session.v1.SessionR\asession\x12(\n" +
@@ -1478,17 +1785,26 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\x19user_state_written_before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x16userStateWrittenBefore\x12L\n" +
 	"\x14streams_ended_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x12streamsEndedBefore\".\n" +
 	"\x10UnindexedCommand\x12\x1a\n" +
-	"\bsessions\x18\x01 \x03(\tR\bsessions\"V\n" +
+	"\bsessions\x18\x01 \x03(\tR\bsessions\"\x86\x01\n" +
+	"\vCopyCommand\x12-\n" +
+	"\x04move\x18\x01 \x01(\v2\x19.holdfast.session.v1.MoveR\x04move\x124\n" +
+	"\aentries\x18\x02 \x03(\v2\x1a.holdfast.session.v1.EntryR\aentries\x12\x12\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\"\x0e\n" +
+	"\fPurgeCommand\"r\n" +
 	"\bIdentity\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x17\n" +
 	"\adisk_id\x18\x02 \x01(\tR\x06diskId\x12\x1d\n" +
 	"\n" +
-	"cluster_id\x18\x03 \x01(\tR\tclusterId\"j\n" +
+	"cluster_id\x18\x03 \x01(\tR\tclusterId\x12\x1a\n" +
+	"\brestored\x18\x04 \x01(\bR\brestored\"\xbb\x01\n" +
 	"\n" +
 	"SlotRecord\x12\x14\n" +
 	"\x05owned\x18\x01 \x01(\bR\x05owned\x120\n" +
 	"\x05owner\x18\x02 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05owner\x12\x14\n" +
-	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\"=\n" +
+	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x120\n" +
+	"\x05phase\x18\x04 \x01(\x0e2\x1a.holdfast.session.v1.PhaseR\x05phase\x12\x1d\n" +
+	"\n" +
+	"move_epoch\x18\x05 \x01(\x04R\tmoveEpoch\"=\n" +
 	"\vStateRecord\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\fR\x05value\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x06R\aversion\"\x86\x01\n" +
@@ -1521,7 +1837,13 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\vEventRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
-	"\aanswers\x18\x03 \x01(\fR\aanswersB\xd9\x01\n" +
+	"\aanswers\x18\x03 \x01(\fR\aanswers*j\n" +
+	"\x05Phase\x12\x15\n" +
+	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fPHASE_FROZEN\x10\x01\x12\x11\n" +
+	"\rPHASE_COPYING\x10\x02\x12\x10\n" +
+	"\fPHASE_COPIED\x10\x03\x12\x13\n" +
+	"\x0fPHASE_DISCARDED\x10\x04B\xd9\x01\n" +
 	"\x17com.holdfast.session.v1B\fStorageProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/session/v1;sessionv1\xa2\x02\x03HSX\xaa\x02\x13Holdfast.Session.V1\xca\x02\x13Holdfast\\Session\\V1\xe2\x02\x1fHoldfast\\Session\\V1\\GPBMetadata\xea\x02\x15Holdfast::Session::V1b\x06proto3"
 
 var (
@@ -1536,78 +1858,95 @@ func file_holdfast_session_v1_storage_proto_rawDescGZIP() []byte {
 	return file_holdfast_session_v1_storage_proto_rawDescData
 }
 
-var file_holdfast_session_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_holdfast_session_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_holdfast_session_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_holdfast_session_v1_storage_proto_goTypes = []any{
-	(*Command)(nil),               // 0: holdfast.session.v1.Command
-	(*CreateCommand)(nil),         // 1: holdfast.session.v1.CreateCommand
-	(*UpdateCommand)(nil),         // 2: holdfast.session.v1.UpdateCommand
-	(*SetHomeCommand)(nil),        // 3: holdfast.session.v1.SetHomeCommand
-	(*EvictCommand)(nil),          // 4: holdfast.session.v1.EvictCommand
-	(*PutStateCommand)(nil),       // 5: holdfast.session.v1.PutStateCommand
-	(*AppendCommand)(nil),         // 6: holdfast.session.v1.AppendCommand
-	(*LogLimits)(nil),             // 7: holdfast.session.v1.LogLimits
-	(*AcknowledgeCommand)(nil),    // 8: holdfast.session.v1.AcknowledgeCommand
-	(*AbandonCommand)(nil),        // 9: holdfast.session.v1.AbandonCommand
-	(*SweepCommand)(nil),          // 10: holdfast.session.v1.SweepCommand
-	(*UnindexedCommand)(nil),      // 11: holdfast.session.v1.UnindexedCommand
-	(*Identity)(nil),              // 12: holdfast.session.v1.Identity
-	(*SlotRecord)(nil),            // 13: holdfast.session.v1.SlotRecord
-	(*StateRecord)(nil),           // 14: holdfast.session.v1.StateRecord
-	(*StateUsage)(nil),            // 15: holdfast.session.v1.StateUsage
-	(*LogUsage)(nil),              // 16: holdfast.session.v1.LogUsage
-	(*StreamRecord)(nil),          // 17: holdfast.session.v1.StreamRecord
-	(*Feeder)(nil),                // 18: holdfast.session.v1.Feeder
-	(*EventRecord)(nil),           // 19: holdfast.session.v1.EventRecord
-	nil,                           // 20: holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(*v1.ShardMap)(nil),           // 22: holdfast.cluster.v1.ShardMap
-	(*TouchSessionRequest)(nil),   // 23: holdfast.session.v1.TouchSessionRequest
-	(*DeleteSessionRequest)(nil),  // 24: holdfast.session.v1.DeleteSessionRequest
-	(*Session)(nil),               // 25: holdfast.session.v1.Session
-	(*UpdateSessionRequest)(nil),  // 26: holdfast.session.v1.UpdateSessionRequest
-	(*SetHomeRequest)(nil),        // 27: holdfast.session.v1.SetHomeRequest
-	(*EvictSessionRequest)(nil),   // 28: holdfast.session.v1.EvictSessionRequest
-	(*PutStateRequest)(nil),       // 29: holdfast.session.v1.PutStateRequest
-	(*AppendRequest)(nil),         // 30: holdfast.session.v1.AppendRequest
-	(*v1.Shard)(nil),              // 31: holdfast.cluster.v1.Shard
+	(Phase)(0),                    // 0: holdfast.session.v1.Phase
+	(*Command)(nil),               // 1: holdfast.session.v1.Command
+	(*CreateCommand)(nil),         // 2: holdfast.session.v1.CreateCommand
+	(*UpdateCommand)(nil),         // 3: holdfast.session.v1.UpdateCommand
+	(*SetHomeCommand)(nil),        // 4: holdfast.session.v1.SetHomeCommand
+	(*EvictCommand)(nil),          // 5: holdfast.session.v1.EvictCommand
+	(*PutStateCommand)(nil),       // 6: holdfast.session.v1.PutStateCommand
+	(*AppendCommand)(nil),         // 7: holdfast.session.v1.AppendCommand
+	(*LogLimits)(nil),             // 8: holdfast.session.v1.LogLimits
+	(*AcknowledgeCommand)(nil),    // 9: holdfast.session.v1.AcknowledgeCommand
+	(*AbandonCommand)(nil),        // 10: holdfast.session.v1.AbandonCommand
+	(*SweepCommand)(nil),          // 11: holdfast.session.v1.SweepCommand
+	(*UnindexedCommand)(nil),      // 12: holdfast.session.v1.UnindexedCommand
+	(*CopyCommand)(nil),           // 13: holdfast.session.v1.CopyCommand
+	(*PurgeCommand)(nil),          // 14: holdfast.session.v1.PurgeCommand
+	(*Identity)(nil),              // 15: holdfast.session.v1.Identity
+	(*SlotRecord)(nil),            // 16: holdfast.session.v1.SlotRecord
+	(*StateRecord)(nil),           // 17: holdfast.session.v1.StateRecord
+	(*StateUsage)(nil),            // 18: holdfast.session.v1.StateUsage
+	(*LogUsage)(nil),              // 19: holdfast.session.v1.LogUsage
+	(*StreamRecord)(nil),          // 20: holdfast.session.v1.StreamRecord
+	(*Feeder)(nil),                // 21: holdfast.session.v1.Feeder
+	(*EventRecord)(nil),           // 22: holdfast.session.v1.EventRecord
+	nil,                           // 23: holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*v1.ShardMap)(nil),           // 25: holdfast.cluster.v1.ShardMap
+	(*TouchSessionRequest)(nil),   // 26: holdfast.session.v1.TouchSessionRequest
+	(*DeleteSessionRequest)(nil),  // 27: holdfast.session.v1.DeleteSessionRequest
+	(*Move)(nil),                  // 28: holdfast.session.v1.Move
+	(*AdoptRequest)(nil),          // 29: holdfast.session.v1.AdoptRequest
+	(*Session)(nil),               // 30: holdfast.session.v1.Session
+	(*UpdateSessionRequest)(nil),  // 31: holdfast.session.v1.UpdateSessionRequest
+	(*SetHomeRequest)(nil),        // 32: holdfast.session.v1.SetHomeRequest
+	(*EvictSessionRequest)(nil),   // 33: holdfast.session.v1.EvictSessionRequest
+	(*PutStateRequest)(nil),       // 34: holdfast.session.v1.PutStateRequest
+	(*AppendRequest)(nil),         // 35: holdfast.session.v1.AppendRequest
+	(*Entry)(nil),                 // 36: holdfast.session.v1.Entry
+	(*v1.Shard)(nil),              // 37: holdfast.cluster.v1.Shard
 }
 var file_holdfast_session_v1_storage_proto_depIdxs = []int32{
-	21, // 0: holdfast.session.v1.Command.now:type_name -> google.protobuf.Timestamp
-	12, // 1: holdfast.session.v1.Command.found:type_name -> holdfast.session.v1.Identity
-	22, // 2: holdfast.session.v1.Command.join:type_name -> holdfast.cluster.v1.ShardMap
-	1,  // 3: holdfast.session.v1.Command.create:type_name -> holdfast.session.v1.CreateCommand
-	23, // 4: holdfast.session.v1.Command.touch:type_name -> holdfast.session.v1.TouchSessionRequest
-	2,  // 5: holdfast.session.v1.Command.update:type_name -> holdfast.session.v1.UpdateCommand
-	3,  // 6: holdfast.session.v1.Command.set_home:type_name -> holdfast.session.v1.SetHomeCommand
-	24, // 7: holdfast.session.v1.Command.delete:type_name -> holdfast.session.v1.DeleteSessionRequest
-	4,  // 8: holdfast.session.v1.Command.evict:type_name -> holdfast.session.v1.EvictCommand
-	5,  // 9: holdfast.session.v1.Command.put_state:type_name -> holdfast.session.v1.PutStateCommand
-	6,  // 10: holdfast.session.v1.Command.append:type_name -> holdfast.session.v1.AppendCommand
-	8,  // 11: holdfast.session.v1.Command.acknowledge:type_name -> holdfast.session.v1.AcknowledgeCommand
-	9,  // 12: holdfast.session.v1.Command.abandon:type_name -> holdfast.session.v1.AbandonCommand
-	10, // 13: holdfast.session.v1.Command.sweep:type_name -> holdfast.session.v1.SweepCommand
-	11, // 14: holdfast.session.v1.Command.unindexed:type_name -> holdfast.session.v1.UnindexedCommand
-	25, // 15: holdfast.session.v1.CreateCommand.session:type_name -> holdfast.session.v1.Session
-	26, // 16: holdfast.session.v1.UpdateCommand.request:type_name -> holdfast.session.v1.UpdateSessionRequest
-	27, // 17: holdfast.session.v1.SetHomeCommand.request:type_name -> holdfast.session.v1.SetHomeRequest
-	28, // 18: holdfast.session.v1.EvictCommand.request:type_name -> holdfast.session.v1.EvictSessionRequest
-	29, // 19: holdfast.session.v1.PutStateCommand.request:type_name -> holdfast.session.v1.PutStateRequest
-	30, // 20: holdfast.session.v1.AppendCommand.request:type_name -> holdfast.session.v1.AppendRequest
-	7,  // 21: holdfast.session.v1.AppendCommand.limits:type_name -> holdfast.session.v1.LogLimits
-	20, // 22: holdfast.session.v1.AcknowledgeCommand.delivered:type_name -> holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
-	7,  // 23: holdfast.session.v1.AbandonCommand.limits:type_name -> holdfast.session.v1.LogLimits
-	21, // 24: holdfast.session.v1.SweepCommand.sessions_seen_before:type_name -> google.protobuf.Timestamp
-	21, // 25: holdfast.session.v1.SweepCommand.user_state_written_before:type_name -> google.protobuf.Timestamp
-	21, // 26: holdfast.session.v1.SweepCommand.streams_ended_before:type_name -> google.protobuf.Timestamp
-	31, // 27: holdfast.session.v1.SlotRecord.owner:type_name -> holdfast.cluster.v1.Shard
-	21, // 28: holdfast.session.v1.StateUsage.written_at:type_name -> google.protobuf.Timestamp
-	21, // 29: holdfast.session.v1.StreamRecord.ended_at:type_name -> google.protobuf.Timestamp
-	18, // 30: holdfast.session.v1.StreamRecord.feeders:type_name -> holdfast.session.v1.Feeder
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	24, // 0: holdfast.session.v1.Command.now:type_name -> google.protobuf.Timestamp
+	15, // 1: holdfast.session.v1.Command.found:type_name -> holdfast.session.v1.Identity
+	25, // 2: holdfast.session.v1.Command.join:type_name -> holdfast.cluster.v1.ShardMap
+	2,  // 3: holdfast.session.v1.Command.create:type_name -> holdfast.session.v1.CreateCommand
+	26, // 4: holdfast.session.v1.Command.touch:type_name -> holdfast.session.v1.TouchSessionRequest
+	3,  // 5: holdfast.session.v1.Command.update:type_name -> holdfast.session.v1.UpdateCommand
+	4,  // 6: holdfast.session.v1.Command.set_home:type_name -> holdfast.session.v1.SetHomeCommand
+	27, // 7: holdfast.session.v1.Command.delete:type_name -> holdfast.session.v1.DeleteSessionRequest
+	5,  // 8: holdfast.session.v1.Command.evict:type_name -> holdfast.session.v1.EvictCommand
+	6,  // 9: holdfast.session.v1.Command.put_state:type_name -> holdfast.session.v1.PutStateCommand
+	7,  // 10: holdfast.session.v1.Command.append:type_name -> holdfast.session.v1.AppendCommand
+	9,  // 11: holdfast.session.v1.Command.acknowledge:type_name -> holdfast.session.v1.AcknowledgeCommand
+	10, // 12: holdfast.session.v1.Command.abandon:type_name -> holdfast.session.v1.AbandonCommand
+	11, // 13: holdfast.session.v1.Command.sweep:type_name -> holdfast.session.v1.SweepCommand
+	12, // 14: holdfast.session.v1.Command.unindexed:type_name -> holdfast.session.v1.UnindexedCommand
+	28, // 15: holdfast.session.v1.Command.freeze:type_name -> holdfast.session.v1.Move
+	28, // 16: holdfast.session.v1.Command.clear:type_name -> holdfast.session.v1.Move
+	13, // 17: holdfast.session.v1.Command.copy:type_name -> holdfast.session.v1.CopyCommand
+	28, // 18: holdfast.session.v1.Command.release:type_name -> holdfast.session.v1.Move
+	29, // 19: holdfast.session.v1.Command.adopt:type_name -> holdfast.session.v1.AdoptRequest
+	28, // 20: holdfast.session.v1.Command.thaw:type_name -> holdfast.session.v1.Move
+	14, // 21: holdfast.session.v1.Command.purge:type_name -> holdfast.session.v1.PurgeCommand
+	30, // 22: holdfast.session.v1.CreateCommand.session:type_name -> holdfast.session.v1.Session
+	31, // 23: holdfast.session.v1.UpdateCommand.request:type_name -> holdfast.session.v1.UpdateSessionRequest
+	32, // 24: holdfast.session.v1.SetHomeCommand.request:type_name -> holdfast.session.v1.SetHomeRequest
+	33, // 25: holdfast.session.v1.EvictCommand.request:type_name -> holdfast.session.v1.EvictSessionRequest
+	34, // 26: holdfast.session.v1.PutStateCommand.request:type_name -> holdfast.session.v1.PutStateRequest
+	35, // 27: holdfast.session.v1.AppendCommand.request:type_name -> holdfast.session.v1.AppendRequest
+	8,  // 28: holdfast.session.v1.AppendCommand.limits:type_name -> holdfast.session.v1.LogLimits
+	23, // 29: holdfast.session.v1.AcknowledgeCommand.delivered:type_name -> holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
+	8,  // 30: holdfast.session.v1.AbandonCommand.limits:type_name -> holdfast.session.v1.LogLimits
+	24, // 31: holdfast.session.v1.SweepCommand.sessions_seen_before:type_name -> google.protobuf.Timestamp
+	24, // 32: holdfast.session.v1.SweepCommand.user_state_written_before:type_name -> google.protobuf.Timestamp
+	24, // 33: holdfast.session.v1.SweepCommand.streams_ended_before:type_name -> google.protobuf.Timestamp
+	28, // 34: holdfast.session.v1.CopyCommand.move:type_name -> holdfast.session.v1.Move
+	36, // 35: holdfast.session.v1.CopyCommand.entries:type_name -> holdfast.session.v1.Entry
+	37, // 36: holdfast.session.v1.SlotRecord.owner:type_name -> holdfast.cluster.v1.Shard
+	0,  // 37: holdfast.session.v1.SlotRecord.phase:type_name -> holdfast.session.v1.Phase
+	24, // 38: holdfast.session.v1.StateUsage.written_at:type_name -> google.protobuf.Timestamp
+	24, // 39: holdfast.session.v1.StreamRecord.ended_at:type_name -> google.protobuf.Timestamp
+	21, // 40: holdfast.session.v1.StreamRecord.feeders:type_name -> holdfast.session.v1.Feeder
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_storage_proto_init() }
@@ -1615,6 +1954,7 @@ func file_holdfast_session_v1_storage_proto_init() {
 	if File_holdfast_session_v1_storage_proto != nil {
 		return
 	}
+	file_holdfast_session_v1_handoff_proto_init()
 	file_holdfast_session_v1_record_proto_init()
 	file_holdfast_session_v1_session_proto_init()
 	file_holdfast_session_v1_storage_proto_msgTypes[0].OneofWrappers = []any{
@@ -1632,19 +1972,27 @@ func file_holdfast_session_v1_storage_proto_init() {
 		(*Command_Abandon)(nil),
 		(*Command_Sweep)(nil),
 		(*Command_Unindexed)(nil),
+		(*Command_Freeze)(nil),
+		(*Command_Clear)(nil),
+		(*Command_Copy)(nil),
+		(*Command_Release)(nil),
+		(*Command_Adopt)(nil),
+		(*Command_Thaw)(nil),
+		(*Command_Purge)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_storage_proto_rawDesc), len(file_holdfast_session_v1_storage_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   21,
+			NumEnums:      1,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_holdfast_session_v1_storage_proto_goTypes,
 		DependencyIndexes: file_holdfast_session_v1_storage_proto_depIdxs,
+		EnumInfos:         file_holdfast_session_v1_storage_proto_enumTypes,
 		MessageInfos:      file_holdfast_session_v1_storage_proto_msgTypes,
 	}.Build()
 	File_holdfast_session_v1_storage_proto = out.File

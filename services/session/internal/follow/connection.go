@@ -137,5 +137,5 @@ func (h *Hub) answer(t turn) (*sessionv1.FollowResponse, error) {
 }
 
 func refuse(follower uint64, refusal *fault.Error) *sessionv1.FollowResponse {
-	return &sessionv1.FollowResponse{Follower: follower, Refusal: refusal.Reason, RefusalMessage: refusal.Message}
+	return &sessionv1.FollowResponse{Follower: follower, Refusal: refusal.Reason, RefusalMessage: refusal.Message, Redirect: refusal.Redirect}
 }

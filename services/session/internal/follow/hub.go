@@ -55,7 +55,7 @@ func NewHub(view Viewer, receipts *Receipts, maxFollowers int) *Hub {
 // Notify wakes the followers that a committed command concerns. It never blocks
 // on one.
 func (h *Hub) Notify(result ledger.Result) {
-	if len(result.Fed) == 0 && len(result.Gone) == 0 {
+	if len(result.Fed) == 0 && len(result.Gone) == 0 && len(result.Changed) == 0 {
 		return
 	}
 	h.mu.Lock()
@@ -67,7 +67,8 @@ func (h *Hub) Notify(result ledger.Result) {
 		}
 		wakeLocked(audience...)
 	}
-	for _, session := range result.Gone {
+	// A changed session may be one whose slot is leaving.
+	for _, session := range slices.Concat(result.Gone, result.Changed) {
 		for _, audience := range h.sessions[session] {
 			wakeLocked(audience...)
 		}

@@ -29,7 +29,11 @@ var (
 	outbox     = bucket("outbox")      // owner: ended, and auth has yet to hear
 )
 
-// These indexes span the slots, and follow from the buckets above.
+// slotData is everything that moves with a slot.
+var slotData = []bucket{sessions, stateUsage, state, logUsage, streams, events, eventOrder, endOrder, outbox}
+
+// These indexes span the slots, and follow from the buckets above. They cover
+// only the slots that are being served, so housekeeping touches no others.
 var (
 	sessionExpiry = bucket("session-expiry") // time last seen, owner
 	userExpiry    = bucket("user-expiry")    // time last written, owner
@@ -62,6 +66,8 @@ const (
 func slotKey(slot ident.Slot) []byte { return binary.BigEndian.AppendUint16(nil, uint16(slot)) }
 
 func ownerKey(handle ident.Handle) []byte { return append(slotKey(handle.Slot()), handle...) }
+
+func parseSlot(key []byte) ident.Slot { return ident.Slot(binary.BigEndian.Uint16(key)) }
 
 func parseOwner(key []byte) ident.Handle { return ident.Handle(key[slotSize:ownerSize]) }
 

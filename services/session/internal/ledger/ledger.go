@@ -95,6 +95,20 @@ func (c *change) apply(command *sessionv1.Command) error {
 		return c.sweep(kind.Sweep)
 	case *sessionv1.Command_Unindexed:
 		return c.unindexed(kind.Unindexed.GetSessions())
+	case *sessionv1.Command_Freeze:
+		return c.freeze(kind.Freeze)
+	case *sessionv1.Command_Clear:
+		return c.clear(kind.Clear)
+	case *sessionv1.Command_Copy:
+		return c.copy(kind.Copy)
+	case *sessionv1.Command_Release:
+		return c.release(kind.Release)
+	case *sessionv1.Command_Adopt:
+		return c.adopt(kind.Adopt)
+	case *sessionv1.Command_Thaw:
+		return c.thaw(kind.Thaw)
+	case *sessionv1.Command_Purge:
+		return c.purge()
 	default:
 		return fmt.Errorf("unknown command %T", kind)
 	}

@@ -44,7 +44,14 @@ func (v View) Sessions(request *sessionv1.ListSessionsRequest) (*sessionv1.ListS
 		from = append(ownerKey(after), 0)
 	}
 	page := new(sessionv1.ListSessionsResponse)
-	for _, value := range v.scan(sessions, nil, from) {
+	for key, value := range v.scan(sessions, nil, from) {
+		s, err := v.slot(parseSlot(key))
+		if err != nil {
+			return nil, err
+		}
+		if !s.GetOwned() {
+			continue
+		}
 		if n := len(page.GetSessions()); n == store.PageSize(request.GetPageSize()) {
 			page.NextPageToken = page.GetSessions()[n-1].GetHandle()
 			break
@@ -235,6 +242,9 @@ func (c *change) end(session *sessionv1.Session) error {
 		c.mark(outbox, ownerKey(handle)),
 	)
 }
+
+// SessionCount returns how many sessions the file holds.
+func (v View) SessionCount() int { return v.tx.Bucket(sessions).Stats().KeyN }
 
 // Outbox returns up to limit ended sessions that auth has yet to hear of.
 func (v View) Outbox(limit int) []string {

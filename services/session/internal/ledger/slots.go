@@ -7,6 +7,44 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 )
 
+const (
+	settled   = sessionv1.Phase_PHASE_UNSPECIFIED
+	frozen    = sessionv1.Phase_PHASE_FROZEN
+	copying   = sessionv1.Phase_PHASE_COPYING
+	copied    = sessionv1.Phase_PHASE_COPIED
+	discarded = sessionv1.Phase_PHASE_DISCARDED
+)
+
+// A slot is a slot's record and its number.
+type slot struct {
+	*sessionv1.SlotRecord
+	number ident.Slot
+}
+
+func (v View) slot(number ident.Slot) (slot, error) {
+	s := slot{new(sessionv1.SlotRecord), number}
+	_, err := v.get(slots, slotKey(number), s.SlotRecord)
+	return s, err
+}
+
+func (c *change) saveSlot(s slot) error { return c.put(slots, slotKey(s.number), s.SlotRecord) }
+
+func (s slot) served() bool { return s.GetOwned() && s.GetPhase() == settled }
+
+// at reports whether the slot is in a phase of the move with that epoch.
+func (s slot) at(phase sessionv1.Phase, epoch uint64) bool {
+	return s.GetPhase() == phase && s.GetMoveEpoch() == epoch
+}
+
+// residents returns the sessions that the file has in a slot.
+func (v View) residents(number ident.Slot) []ident.Handle {
+	var handles []ident.Handle
+	for key := range v.scan(sessions, slotKey(number), slotKey(number)) {
+		handles = append(handles, parseOwner(key))
+	}
+	return handles
+}
+
 // Identity says whose file this is. It is empty until the file is founded.
 func (v View) Identity() (*sessionv1.Identity, error) {
 	identity := new(sessionv1.Identity)
@@ -23,7 +61,7 @@ func (c *change) found(identity *sessionv1.Identity) error {
 }
 
 // join claims the shard's slots the first time. After that the file decides
-// what the shard owns, and the map only improves its redirects.
+// what the shard owns, except where the map has a later epoch.
 func (c *change) join(shardMap *clusterv1.ShardMap) error {
 	identity, err := c.Identity()
 	if err != nil {
@@ -41,37 +79,58 @@ func (c *change) join(shardMap *clusterv1.ShardMap) error {
 	for _, shard := range shardMap.GetShards() {
 		addresses[shard.GetName()] = shard.GetAddress()
 	}
-	for slot, owner := range shardMap.GetSlots() {
-		key, known := slotKey(ident.Slot(slot)), new(sessionv1.SlotRecord)
-		if _, err := c.get(slots, key, known); err != nil {
+	for number, owner := range shardMap.GetSlots() {
+		s, err := c.slot(ident.Slot(number))
+		if err != nil {
 			return err
 		}
-		owned := owner.GetShard() == identity.GetName()
-		if !first && (owned != known.GetOwned() || owner.GetEpoch() < known.GetEpoch()) {
-			continue
-		}
 		shard := &clusterv1.Shard{Name: owner.GetShard(), Address: addresses[owner.GetShard()]}
-		if err := c.put(slots, key, &sessionv1.SlotRecord{Owned: owned, Owner: shard, Epoch: owner.GetEpoch()}); err != nil {
+		mine := shard.GetName() == identity.GetName()
+		if first {
+			s.Owned, s.Epoch = mine, owner.GetEpoch()
+		}
+		if err := c.reconcile(s, shard, owner.GetEpoch(), mine); err != nil {
 			return err
 		}
 	}
-	identity.ClusterId = shardMap.GetClusterId()
+	identity.ClusterId, identity.Restored = shardMap.GetClusterId(), false
 	return c.put(meta, identityKey, identity)
 }
 
-// checkOwner refuses a handle that is malformed or in another shard's slot.
+// reconcile brings a slot up to date with the map. The map is ahead of a shard
+// that was removed by force, or restored from before a move.
+func (c *change) reconcile(s slot, owner *clusterv1.Shard, epoch uint64, mine bool) error {
+	switch {
+	case epoch < s.GetEpoch(), epoch == s.GetEpoch() && mine != s.GetOwned():
+		return nil
+	case mine == s.GetOwned() && (epoch == s.GetEpoch() || epoch < s.GetMoveEpoch()):
+		s.Owner, s.Epoch = owner, epoch // any move that it is in is still to come
+		return c.saveSlot(s)
+	case mine:
+		return c.take(s, owner, epoch)
+	}
+	if s.GetOwned() {
+		c.result.Changed = append(c.result.Changed, c.residents(s.number)...)
+	}
+	return c.giveUp(s, owner, epoch)
+}
+
+// checkOwner refuses a handle that is malformed, or whose slot is moving or is
+// another shard's.
 func (v View) checkOwner(handle ident.Handle) error {
 	if _, ok := ident.ParseHandle(string(handle)); !ok {
 		return fault.New(fault.Invalid, "a handle is 16 lower-case hex digits")
 	}
-	record := new(sessionv1.SlotRecord)
-	switch found, err := v.get(slots, slotKey(handle.Slot()), record); {
+	record, err := v.slot(handle.Slot())
+	switch {
 	case err != nil:
 		return err
-	case !found:
+	case record.GetOwner() == nil:
 		return fault.New(fault.Unavailable, "the shard has not joined its cluster yet")
-	case record.GetOwned():
+	case record.served():
 		return nil
+	case record.GetPhase() == frozen || record.GetPhase() == copied:
+		return fault.New(fault.Unavailable, "slot %d is moving to another shard", handle.Slot())
 	}
 	refusal := fault.New(fault.NotOwner, "slot %d belongs to shard %s at %s",
 		handle.Slot(), record.GetOwner().GetName(), record.GetOwner().GetAddress())
@@ -90,13 +149,14 @@ func (v View) Slots() (*sessionv1.GetSlotsResponse, error) {
 		ClusterId: identity.GetClusterId(),
 		Sessions:  uint64(v.tx.Bucket(sessions).Stats().KeyN),
 	}
-	for slot := range ident.Slot(ident.Slots) {
-		record := new(sessionv1.SlotRecord)
-		if _, err := v.get(slots, slotKey(slot), record); err != nil {
+	for number := range ident.Slot(ident.Slots) {
+		switch s, err := v.slot(number); {
+		case err != nil:
 			return nil, err
-		}
-		if record.GetOwned() {
-			response.Slots = append(response.Slots, uint32(slot))
+		case s.GetOwned():
+			response.Slots = append(response.Slots, uint32(number))
+		case s.GetPhase() != settled:
+			response.Sessions -= uint64(len(v.residents(number)))
 		}
 	}
 	return response, nil
