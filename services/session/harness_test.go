@@ -32,6 +32,8 @@ type fakeAuth struct {
 	authv1.UnimplementedAuthServiceServer
 	refusal   atomic.Pointer[fault.Error]
 	unindexed sync.Map
+	// seized is a slot that has since been given to shard "b" by force.
+	seized atomic.Pointer[ident.Slot]
 }
 
 func (a *fakeAuth) JoinShard(context.Context, *authv1.JoinShardRequest) (*authv1.JoinShardResponse, error) {
@@ -43,6 +45,9 @@ func (a *fakeAuth) JoinShard(context.Context, *authv1.JoinShardRequest) (*authv1
 		shardMap.Slots = append(shardMap.Slots, &clusterv1.SlotOwner{Shard: "a", Epoch: 1})
 	}
 	shardMap.Slots = append(shardMap.Slots, &clusterv1.SlotOwner{Shard: "b", Epoch: 7})
+	if slot := a.seized.Load(); slot != nil {
+		shardMap.Slots[*slot] = &clusterv1.SlotOwner{Shard: "b", Epoch: 2}
+	}
 	return &authv1.JoinShardResponse{Map: shardMap}, nil
 }
 
@@ -62,6 +67,8 @@ var authDown = fault.New(fault.Unavailable, "auth is down")
 type harness struct {
 	*testing.T
 	sessionv1.SessionServiceClient
+	handoff  sessionv1.HandoffServiceClient
+	address  string
 	ctx      context.Context
 	auth     fakeAuth
 	config   session.Config
@@ -107,8 +114,10 @@ func (h *harness) start() {
 	h.check(err)
 	server := rpc.NewServer(h.config.Dialer.Keys)
 	service.Register(server)
-	conn, err := h.config.Dialer.Dial(h.listen(server))
+	h.address = h.listen(server)
+	conn, err := h.config.Dialer.Dial(h.address)
 	h.check(err)
+	h.handoff = sessionv1.NewHandoffServiceClient(conn)
 	ctx, cancel := context.WithCancel(h.ctx)
 	ran := make(chan error, 1)
 	go func() { ran <- service.Run(ctx) }()
