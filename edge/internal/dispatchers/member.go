@@ -47,6 +47,8 @@ type member struct {
 	holder      *lease.Holder
 	description *lease.Cache[*Dispatcher]
 	latest      atomic.Pointer[Dispatcher]
+	term        atomic.Pointer[lease.Term]
+	leave       context.CancelFunc
 }
 
 func newMember(conn grpc.ClientConnInterface, address, holderID string, log *slog.Logger) *member {
@@ -74,6 +76,7 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 	if err != nil {
 		return lease.Loaded[*Dispatcher]{}, err
 	}
+	m.term.Store(term)
 	description, err := m.client.Describe(ctx, &dispatchv1.DescribeRequest{})
 	if err != nil {
 		return lease.Loaded[*Dispatcher]{Term: term}, err
@@ -87,6 +90,12 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 	}
 	d.current, d.replace = context.WithCancel(term.Context())
 	return lease.Loaded[*Dispatcher]{Value: d, Term: term, MaxAge: describeEvery}, nil
+}
+
+// answers reports whether the member has a lease that is not yet taken for lost.
+func (m *member) answers() bool {
+	term := m.term.Load()
+	return term != nil && term.Context().Err() == nil
 }
 
 // available returns the member's dispatcher if it takes new work.

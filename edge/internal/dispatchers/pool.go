@@ -6,8 +6,10 @@ import (
 	"context"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"sync"
+	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
@@ -17,55 +19,41 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
-// A Pool watches one dispatcher at each of its addresses while Run runs.
+// A Pool watches the dispatchers behind a list of names while Run runs.
 type Pool struct {
-	addresses []string
-	dialer    rpc.Dialer
-	holderID  string
-	log       *slog.Logger
+	names    []*name
+	lookUp   func(ctx context.Context, host string) ([]string, error)
+	dialer   rpc.Dialer
+	holderID string
+	log      *slog.Logger
 
 	mu      sync.RWMutex
 	members map[string]*member // by address
 }
 
-// NewPool returns a Pool that names itself holderID in its leases.
-func NewPool(dialer rpc.Dialer, addresses []string, holderID string, log *slog.Logger) *Pool {
-	return &Pool{
-		addresses: slices.Compact(slices.Sorted(slices.Values(addresses))),
-		dialer:    dialer,
-		holderID:  holderID,
-		log:       log,
-		members:   make(map[string]*member),
+// NewPool returns a Pool that names itself holderID in its leases. Each target
+// is a HOST:PORT, and stands for every address that the host has at the time.
+func NewPool(dialer rpc.Dialer, targets []string, holderID string, log *slog.Logger) *Pool {
+	p := &Pool{
+		lookUp:   net.DefaultResolver.LookupHost,
+		dialer:   dialer,
+		holderID: holderID,
+		log:      log,
+		members:  make(map[string]*member),
 	}
+	for _, target := range targets {
+		p.names = append(p.names, &name{target: target, hurry: make(chan struct{}, 1)})
+	}
+	return p
 }
 
-// Run keeps the leases until ctx ends.
+// Run follows the names and keeps the leases until ctx ends.
 func (p *Pool) Run(ctx context.Context) {
 	var running sync.WaitGroup
-	for _, address := range p.addresses {
-		running.Go(func() { p.keep(ctx, address) })
+	for _, n := range p.names {
+		running.Go(func() { p.watch(ctx, n, &running) })
 	}
 	running.Wait()
-}
-
-// keep has address in the pool until ctx ends.
-func (p *Pool) keep(ctx context.Context, address string) {
-	conn, err := p.dialer.Dial(address)
-	if err != nil {
-		p.log.Error("bad dispatcher address: check --dispatch", "error", err)
-		return
-	}
-	defer conn.Close()
-	m := newMember(conn, address, p.holderID, p.log)
-	p.mu.Lock()
-	p.members[address] = m
-	p.mu.Unlock()
-
-	m.run(ctx)
-
-	p.mu.Lock()
-	delete(p.members, address)
-	p.mu.Unlock()
 }
 
 // Ready says why no dispatcher takes new work, or returns nil.
@@ -92,6 +80,9 @@ func (p *Pool) For(user *clusterv1.User, session *sessionv1.Session) (*Dispatche
 	if home, _ := p.find(session.GetHome().GetDispatcher()); home != nil {
 		return home, nil
 	}
+	if session.GetHome().GetDispatcher() != "" {
+		p.hurry() // another edge may have found a new dispatcher first
+	}
 	candidates, err := p.candidates()
 	if err != nil {
 		return nil, err
@@ -109,18 +100,26 @@ func (p *Pool) Draining() []*Dispatcher {
 	var draining []*Dispatcher
 	for _, m := range p.members {
 		if d := m.latest.Load(); d != nil && d.draining && d.term.Valid() {
-			draining = append(draining, d)
+			draining = appendOnce(draining, d)
 		}
 	}
 	return draining
 }
 
 // Await returns the dispatcher with an id, or nil if it is gone. It waits, while
-// ctx lasts, for addresses that are out of touch and might be that dispatcher's.
+// ctx lasts, for a fresh lookup and for addresses that are out of touch and might
+// be that dispatcher's.
 func (p *Pool) Await(ctx context.Context, id string) *Dispatcher {
+	began := time.Now()
 	for backoff := (rpc.Backoff{}); ; {
-		if found, possible := p.find(id); found != nil || !possible || !backoff.Wait(ctx) {
+		fresh := p.lookedUpSince(began)
+		found, possible := p.find(id)
+		if found != nil || fresh && !possible {
 			return found
+		}
+		p.hurry()
+		if !backoff.Wait(ctx) {
+			return nil
 		}
 	}
 }
@@ -149,17 +148,30 @@ func (p *Pool) candidates() ([]*Dispatcher, error) {
 		if d, err := m.available(); err != nil {
 			cause = err
 		} else {
-			candidates = append(candidates, d)
+			candidates = appendOnce(candidates, d)
 		}
 	}
-	switch {
-	case len(candidates) > 0:
+	if len(candidates) > 0 {
 		return candidates, nil
-	case cause != nil:
-		return nil, cause
-	default:
-		return nil, fault.New(fault.Unavailable, "no dispatcher is connected")
 	}
+	p.hurry()
+	if cause != nil {
+		return nil, cause
+	}
+	for _, n := range p.names {
+		if n.failure != nil {
+			return nil, fault.New(fault.Unavailable, "no dispatcher is found: %v", n.failure)
+		}
+	}
+	return nil, fault.New(fault.Unavailable, "no dispatcher is connected")
+}
+
+// appendOnce counts a dispatcher once, however many addresses it has.
+func appendOnce(list []*Dispatcher, d *Dispatcher) []*Dispatcher {
+	if slices.ContainsFunc(list, func(other *Dispatcher) bool { return other.ID == d.ID }) {
+		return list
+	}
+	return append(list, d)
 }
 
 func placeByUser(candidates []*Dispatcher) bool {
