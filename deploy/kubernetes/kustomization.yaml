@@ -1,0 +1,27 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+namespace: holdfast
+labels:
+  - pairs: {app.kubernetes.io/name: holdfast}
+    includeSelectors: true
+
+resources:
+  - namespace.yaml
+  - auth.yaml
+  - session.yaml
+  - dispatch.yaml
+  - edge.yaml
+  - network-policies.yaml
+
+# Every role reads these, and ignores those that it has no flag for.
+configMapGenerator:
+  - name: holdfast
+    literals:
+      - HOLDFAST_ADMIN_LISTEN=0.0.0.0:8081
+      - HOLDFAST_AUTH=auth-0.auth:9090
+      - HOLDFAST_DISPATCH=dispatch:9090
+      - HOLDFAST_LOG_FORMAT=json
+      - HOLDFAST_SECRET_FILE=/etc/holdfast/secret/secret
+      # The shards that the cluster starts with. Later ones join by `holdfast shards add`.
+      - HOLDFAST_SHARDS=session-0=session-0.session:9090,session-1=session-1.session:9090,session-2=session-2.session:9090
