@@ -1,0 +1,151 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/backup"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+)
+
+// downloads is where the files are. They take as long as they take.
+const downloads = "/v1/backup/"
+
+type snapshot = grpc.ServerStreamingClient[backupv1.SnapshotResponse]
+
+// routeBackup adds routes by hand, since the gateway cannot stream in process.
+func (h *handler) routeBackup(s *service) {
+	for pattern, serve := range map[string]func(http.ResponseWriter, *http.Request, string) error{
+		"/v1/backup":                func(w http.ResponseWriter, r *http.Request, _ string) error { return h.sendPlan(w, r, s) },
+		downloads + "auth":          s.downloadAuth,
+		downloads + "shards/{name}": s.downloadShard,
+	} {
+		// The patterns are well formed.
+		_ = h.routes.HandlePath(http.MethodGet, pattern, func(w http.ResponseWriter, r *http.Request, path map[string]string) {
+			if err := serve(w, r, path["name"]); err != nil {
+				_, marshaler := runtime.MarshalerForRequest(h.routes, r)
+				h.refuse(r.Context(), h.routes, marshaler, w, r, err)
+			}
+		})
+	}
+}
+
+func (h *handler) sendPlan(w http.ResponseWriter, r *http.Request, s *service) error {
+	plan, err := s.planBackup(r.Context())
+	if err == nil {
+		_, marshaler := runtime.MarshalerForRequest(h.routes, r)
+		runtime.ForwardResponseMessage(r.Context(), h.routes, marshaler, w, r, plan)
+	}
+	return err
+}
+
+var errMoving = status.Error(codes.FailedPrecondition, "slots are moving between shards: back up once `holdfast shards list` shows that they have settled")
+
+// planBackup refuses unless no slot is moving, and every shard answers and
+// owns what the map says.
+func (s *service) planBackup(ctx context.Context) (*backupv1.Plan, error) {
+	response, err := askAuth(ctx, s, s.auth.GetShardMap, &authv1.GetShardMapRequest{})
+	if err != nil {
+		return nil, err
+	}
+	latest, err := s.auth.GetShardChange(ctx, &authv1.GetShardChangeRequest{})
+	if err != nil {
+		return nil, err
+	}
+	if latest.GetChange() != nil && !latest.GetChange().GetDone() {
+		return nil, errMoving
+	}
+	answers, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse, error) {
+		return sh.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
+	})
+	if err != nil {
+		return nil, err
+	}
+	shardMap := response.GetMap()
+	plan := &backupv1.Plan{ClusterId: shardMap.GetClusterId(), MapVersion: shardMap.GetVersion()}
+	for _, member := range shardMap.GetShards() {
+		name := member.GetName()
+		i := slices.IndexFunc(answers, func(a answer[*sessionv1.GetSlotsResponse]) bool { return a.shard.Name == name })
+		if i >= 0 && answers[i].err != nil {
+			return nil, status.Errorf(codes.Unavailable, "a backup needs every shard, and %s does not answer: %s", name, fault.Message(answers[i].err))
+		}
+		if i < 0 || !slices.Equal(answers[i].value.GetSlots(), slotsOf(shardMap, name)) {
+			return nil, errMoving
+		}
+		plan.Shards = append(plan.Shards, name)
+	}
+	return plan, nil
+}
+
+func slotsOf(shardMap *clusterv1.ShardMap, name string) []uint32 {
+	var slots []uint32
+	for slot, owner := range shardMap.GetSlots() {
+		if owner.GetShard() == name {
+			slots = append(slots, uint32(slot))
+		}
+	}
+	return slots
+}
+
+func (s *service) downloadAuth(w http.ResponseWriter, r *http.Request, _ string) error {
+	stream, err := s.auth.Backups.Snapshot(r.Context(), &backupv1.SnapshotRequest{})
+	if err != nil {
+		return err
+	}
+	return relaySnapshot(w, stream)
+}
+
+func (s *service) downloadShard(w http.ResponseWriter, r *http.Request, name string) error {
+	shards, err := s.shards.Shards()
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(shards, func(sh *shard.Shard) bool { return sh.Name == name })
+	if i < 0 {
+		return status.Errorf(codes.NotFound, "there is no shard %.64q", name)
+	}
+	stream, err := shards[i].Backups.Snapshot(r.Context(), &backupv1.SnapshotRequest{})
+	if err != nil {
+		return err
+	}
+	return relaySnapshot(w, stream)
+}
+
+func relaySnapshot(w http.ResponseWriter, stream snapshot) error {
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Length", strconv.FormatInt(first.GetBytes(), 10))
+	w.Header().Set(backup.ChecksumHeader, first.GetSha256())
+	controller := http.NewResponseController(w)
+	for {
+		chunk, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			_ = controller.SetWriteDeadline(time.Now().Add(timeout)) // a test's recorder has none
+			_, err = w.Write(chunk.GetData())
+		}
+		if err != nil {
+			panic(http.ErrAbortHandler) // it is too late for a status
+		}
+	}
+}
