@@ -16,9 +16,12 @@ import (
 )
 
 func shardsCommand() *cobra.Command {
-	return parentCommand("shards", "Inspect the session shards",
+	return parentCommand("shards", "Inspect, add and remove session shards",
 		adminCommand("list", "List shards with their slots and sessions", cobra.NoArgs, listShards),
 		locateCommand(),
+		adminCommand("add NAME=ADDR", "Move a share of the sessions to a running shard", cobra.ExactArgs(1), addShard),
+		removeShardCommand(),
+		resetShardCommand(),
 	)
 }
 
@@ -30,6 +33,9 @@ func listShards(ctx context.Context, c *adminClient, _ []string) error {
 	rows := [][]string{{"NAME", "ADDRESS", "SLOTS", "SESSIONS", "STATE"}}
 	for _, s := range list.GetShards() {
 		rows = append(rows, []string{s.GetName(), s.GetAddress(), fmt.Sprint(s.GetSlots()), fmt.Sprint(s.GetSessions()), cmp.Or(s.GetError(), "ok")})
+	}
+	if change := list.GetChange(); change != nil && !c.json {
+		fmt.Fprintln(c.notes, describeChange(change))
 	}
 	return c.print(&list, rows...)
 }

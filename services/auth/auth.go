@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/server"
@@ -62,11 +63,13 @@ func New(config Config) (*Service, error) {
 // Register adds AuthService to a gRPC server.
 func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 	authv1.RegisterAuthServiceServer(registrar, s.server)
+	backupv1.RegisterAuthBackupServiceServer(registrar, s.server.Backups())
 }
 
-// Run drops the remaining sessions of revoked tokens, until ctx ends.
+// Run drops the remaining sessions of revoked tokens and moves slots between
+// shards, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
-	s.server.RetryDrops(ctx)
+	s.server.Run(ctx)
 	return nil
 }
 

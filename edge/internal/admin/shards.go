@@ -7,6 +7,7 @@ import (
 	"time"
 
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -67,7 +68,31 @@ func (s *service) ListShards(ctx context.Context, _ *adminv1.ListShardsRequest) 
 			Error:    fault.Message(a.err),
 		})
 	}
+	list.Change = s.runningChange(ctx)
 	return list, err
+}
+
+// runningChange is nil with auth down, when the shards can still be listed.
+func (s *service) runningChange(ctx context.Context) *clusterv1.ShardChange {
+	ctx, cancel := context.WithTimeout(ctx, surveyWait)
+	defer cancel()
+	latest, err := s.auth.GetShardChange(ctx, &authv1.GetShardChangeRequest{})
+	if err != nil || latest.GetChange().GetDone() {
+		return nil
+	}
+	return latest.GetChange()
+}
+
+func (s *service) AddShard(ctx context.Context, request *authv1.AddShardRequest) (*authv1.AddShardResponse, error) {
+	return askAuth(ctx, s, s.auth.AddShard, request)
+}
+
+func (s *service) RemoveShard(ctx context.Context, request *authv1.RemoveShardRequest) (*authv1.RemoveShardResponse, error) {
+	return askAuth(ctx, s, s.auth.RemoveShard, request)
+}
+
+func (s *service) GetShardChange(ctx context.Context, request *authv1.GetShardChangeRequest) (*authv1.GetShardChangeResponse, error) {
+	return askAuth(ctx, s, s.auth.GetShardChange, request)
 }
 
 func (s *service) LocateSession(ctx context.Context, request *adminv1.LocateSessionRequest) (*adminv1.LocateSessionResponse, error) {

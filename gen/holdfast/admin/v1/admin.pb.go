@@ -256,9 +256,11 @@ func (*ListShardsRequest) Descriptor() ([]byte, []int) {
 }
 
 type ListShardsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ClusterId     string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
-	Shards        []*ShardStatus         `protobuf:"bytes,2,rep,name=shards,proto3" json:"shards,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
+	Shards    []*ShardStatus         `protobuf:"bytes,2,rep,name=shards,proto3" json:"shards,omitempty"`
+	// Set while a shard is being added or removed, if auth answers.
+	Change        *v11.ShardChange `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +305,13 @@ func (x *ListShardsResponse) GetClusterId() string {
 func (x *ListShardsResponse) GetShards() []*ShardStatus {
 	if x != nil {
 		return x.Shards
+	}
+	return nil
+}
+
+func (x *ListShardsResponse) GetChange() *v11.ShardChange {
+	if x != nil {
+		return x.Change
 	}
 	return nil
 }
@@ -514,11 +523,12 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\x12DropSessionRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\"\x15\n" +
 	"\x13DropSessionResponse\"\x13\n" +
-	"\x11ListShardsRequest\"k\n" +
+	"\x11ListShardsRequest\"\xa5\x01\n" +
 	"\x12ListShardsResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x126\n" +
-	"\x06shards\x18\x02 \x03(\v2\x1e.holdfast.admin.v1.ShardStatusR\x06shards\"\x83\x01\n" +
+	"\x06shards\x18\x02 \x03(\v2\x1e.holdfast.admin.v1.ShardStatusR\x06shards\x128\n" +
+	"\x06change\x18\x03 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\"\x83\x01\n" +
 	"\vShardStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -532,7 +542,7 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x120\n" +
 	"\x05shard\x18\x03 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05shard\x12\x1d\n" +
 	"\n" +
-	"mutual_tls\x18\x04 \x01(\bR\tmutualTls2\x9c\a\n" +
+	"mutual_tls\x18\x04 \x01(\bR\tmutualTls2\xb0\t\n" +
 	"\fAdminService\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12W\n" +
 	"\n" +
@@ -545,7 +555,10 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\aGetMode\x12 .holdfast.auth.v1.GetModeRequest\x1a!.holdfast.auth.v1.GetModeResponse\x12N\n" +
 	"\aSetMode\x12 .holdfast.auth.v1.SetModeRequest\x1a!.holdfast.auth.v1.SetModeResponse\x12Y\n" +
 	"\n" +
-	"ListShards\x12$.holdfast.admin.v1.ListShardsRequest\x1a%.holdfast.admin.v1.ListShardsResponse\x12b\n" +
+	"ListShards\x12$.holdfast.admin.v1.ListShardsRequest\x1a%.holdfast.admin.v1.ListShardsResponse\x12Q\n" +
+	"\bAddShard\x12!.holdfast.auth.v1.AddShardRequest\x1a\".holdfast.auth.v1.AddShardResponse\x12Z\n" +
+	"\vRemoveShard\x12$.holdfast.auth.v1.RemoveShardRequest\x1a%.holdfast.auth.v1.RemoveShardResponse\x12c\n" +
+	"\x0eGetShardChange\x12'.holdfast.auth.v1.GetShardChangeRequest\x1a(.holdfast.auth.v1.GetShardChangeResponse\x12b\n" +
 	"\rLocateSession\x12'.holdfast.admin.v1.LocateSessionRequest\x1a(.holdfast.admin.v1.LocateSessionResponseB\xc9\x01\n" +
 	"\x15com.holdfast.admin.v1B\n" +
 	"AdminProtoP\x01Z>github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1;adminv1\xa2\x02\x03HAX\xaa\x02\x11Holdfast.Admin.V1\xca\x02\x11Holdfast\\Admin\\V1\xe2\x02\x1dHoldfast\\Admin\\V1\\GPBMetadata\xea\x02\x13Holdfast::Admin::V1b\x06proto3"
@@ -564,60 +577,74 @@ func file_holdfast_admin_v1_admin_proto_rawDescGZIP() []byte {
 
 var file_holdfast_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_holdfast_admin_v1_admin_proto_goTypes = []any{
-	(*ListSessionsResponse)(nil),    // 0: holdfast.admin.v1.ListSessionsResponse
-	(*GetSessionResponse)(nil),      // 1: holdfast.admin.v1.GetSessionResponse
-	(*DropSessionRequest)(nil),      // 2: holdfast.admin.v1.DropSessionRequest
-	(*DropSessionResponse)(nil),     // 3: holdfast.admin.v1.DropSessionResponse
-	(*ListShardsRequest)(nil),       // 4: holdfast.admin.v1.ListShardsRequest
-	(*ListShardsResponse)(nil),      // 5: holdfast.admin.v1.ListShardsResponse
-	(*ShardStatus)(nil),             // 6: holdfast.admin.v1.ShardStatus
-	(*LocateSessionRequest)(nil),    // 7: holdfast.admin.v1.LocateSessionRequest
-	(*LocateSessionResponse)(nil),   // 8: holdfast.admin.v1.LocateSessionResponse
-	(*v1.Session)(nil),              // 9: holdfast.session.v1.Session
-	(*v11.Shard)(nil),               // 10: holdfast.cluster.v1.Shard
-	(*v12.CreateTokenRequest)(nil),  // 11: holdfast.auth.v1.CreateTokenRequest
-	(*v12.ListTokensRequest)(nil),   // 12: holdfast.auth.v1.ListTokensRequest
-	(*v12.RevokeTokenRequest)(nil),  // 13: holdfast.auth.v1.RevokeTokenRequest
-	(*v1.ListSessionsRequest)(nil),  // 14: holdfast.session.v1.ListSessionsRequest
-	(*v1.GetSessionRequest)(nil),    // 15: holdfast.session.v1.GetSessionRequest
-	(*v12.GetModeRequest)(nil),      // 16: holdfast.auth.v1.GetModeRequest
-	(*v12.SetModeRequest)(nil),      // 17: holdfast.auth.v1.SetModeRequest
-	(*v12.CreateTokenResponse)(nil), // 18: holdfast.auth.v1.CreateTokenResponse
-	(*v12.ListTokensResponse)(nil),  // 19: holdfast.auth.v1.ListTokensResponse
-	(*v12.RevokeTokenResponse)(nil), // 20: holdfast.auth.v1.RevokeTokenResponse
-	(*v12.GetModeResponse)(nil),     // 21: holdfast.auth.v1.GetModeResponse
-	(*v12.SetModeResponse)(nil),     // 22: holdfast.auth.v1.SetModeResponse
+	(*ListSessionsResponse)(nil),       // 0: holdfast.admin.v1.ListSessionsResponse
+	(*GetSessionResponse)(nil),         // 1: holdfast.admin.v1.GetSessionResponse
+	(*DropSessionRequest)(nil),         // 2: holdfast.admin.v1.DropSessionRequest
+	(*DropSessionResponse)(nil),        // 3: holdfast.admin.v1.DropSessionResponse
+	(*ListShardsRequest)(nil),          // 4: holdfast.admin.v1.ListShardsRequest
+	(*ListShardsResponse)(nil),         // 5: holdfast.admin.v1.ListShardsResponse
+	(*ShardStatus)(nil),                // 6: holdfast.admin.v1.ShardStatus
+	(*LocateSessionRequest)(nil),       // 7: holdfast.admin.v1.LocateSessionRequest
+	(*LocateSessionResponse)(nil),      // 8: holdfast.admin.v1.LocateSessionResponse
+	(*v1.Session)(nil),                 // 9: holdfast.session.v1.Session
+	(*v11.ShardChange)(nil),            // 10: holdfast.cluster.v1.ShardChange
+	(*v11.Shard)(nil),                  // 11: holdfast.cluster.v1.Shard
+	(*v12.CreateTokenRequest)(nil),     // 12: holdfast.auth.v1.CreateTokenRequest
+	(*v12.ListTokensRequest)(nil),      // 13: holdfast.auth.v1.ListTokensRequest
+	(*v12.RevokeTokenRequest)(nil),     // 14: holdfast.auth.v1.RevokeTokenRequest
+	(*v1.ListSessionsRequest)(nil),     // 15: holdfast.session.v1.ListSessionsRequest
+	(*v1.GetSessionRequest)(nil),       // 16: holdfast.session.v1.GetSessionRequest
+	(*v12.GetModeRequest)(nil),         // 17: holdfast.auth.v1.GetModeRequest
+	(*v12.SetModeRequest)(nil),         // 18: holdfast.auth.v1.SetModeRequest
+	(*v12.AddShardRequest)(nil),        // 19: holdfast.auth.v1.AddShardRequest
+	(*v12.RemoveShardRequest)(nil),     // 20: holdfast.auth.v1.RemoveShardRequest
+	(*v12.GetShardChangeRequest)(nil),  // 21: holdfast.auth.v1.GetShardChangeRequest
+	(*v12.CreateTokenResponse)(nil),    // 22: holdfast.auth.v1.CreateTokenResponse
+	(*v12.ListTokensResponse)(nil),     // 23: holdfast.auth.v1.ListTokensResponse
+	(*v12.RevokeTokenResponse)(nil),    // 24: holdfast.auth.v1.RevokeTokenResponse
+	(*v12.GetModeResponse)(nil),        // 25: holdfast.auth.v1.GetModeResponse
+	(*v12.SetModeResponse)(nil),        // 26: holdfast.auth.v1.SetModeResponse
+	(*v12.AddShardResponse)(nil),       // 27: holdfast.auth.v1.AddShardResponse
+	(*v12.RemoveShardResponse)(nil),    // 28: holdfast.auth.v1.RemoveShardResponse
+	(*v12.GetShardChangeResponse)(nil), // 29: holdfast.auth.v1.GetShardChangeResponse
 }
 var file_holdfast_admin_v1_admin_proto_depIdxs = []int32{
 	9,  // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
 	9,  // 1: holdfast.admin.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
 	6,  // 2: holdfast.admin.v1.ListShardsResponse.shards:type_name -> holdfast.admin.v1.ShardStatus
-	10, // 3: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
-	11, // 4: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
-	12, // 5: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
-	13, // 6: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	14, // 7: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	15, // 8: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	2,  // 9: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
-	16, // 10: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	17, // 11: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	4,  // 12: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
-	7,  // 13: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
-	18, // 14: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	19, // 15: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	20, // 16: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	0,  // 17: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
-	1,  // 18: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
-	3,  // 19: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
-	21, // 20: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	22, // 21: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	5,  // 22: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
-	8,  // 23: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
-	14, // [14:24] is the sub-list for method output_type
-	4,  // [4:14] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	10, // 3: holdfast.admin.v1.ListShardsResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	11, // 4: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
+	12, // 5: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
+	13, // 6: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
+	14, // 7: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
+	15, // 8: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	16, // 9: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	2,  // 10: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
+	17, // 11: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	18, // 12: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	4,  // 13: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
+	19, // 14: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	20, // 15: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	21, // 16: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	7,  // 17: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
+	22, // 18: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	23, // 19: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	24, // 20: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	0,  // 21: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
+	1,  // 22: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
+	3,  // 23: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
+	25, // 24: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	26, // 25: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	5,  // 26: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
+	27, // 27: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	28, // 28: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	29, // 29: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	8,  // 30: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
+	18, // [18:31] is the sub-list for method output_type
+	5,  // [5:18] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_admin_v1_admin_proto_init() }

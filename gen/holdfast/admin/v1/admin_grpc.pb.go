@@ -21,16 +21,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_CreateToken_FullMethodName   = "/holdfast.admin.v1.AdminService/CreateToken"
-	AdminService_ListTokens_FullMethodName    = "/holdfast.admin.v1.AdminService/ListTokens"
-	AdminService_RevokeToken_FullMethodName   = "/holdfast.admin.v1.AdminService/RevokeToken"
-	AdminService_ListSessions_FullMethodName  = "/holdfast.admin.v1.AdminService/ListSessions"
-	AdminService_GetSession_FullMethodName    = "/holdfast.admin.v1.AdminService/GetSession"
-	AdminService_DropSession_FullMethodName   = "/holdfast.admin.v1.AdminService/DropSession"
-	AdminService_GetMode_FullMethodName       = "/holdfast.admin.v1.AdminService/GetMode"
-	AdminService_SetMode_FullMethodName       = "/holdfast.admin.v1.AdminService/SetMode"
-	AdminService_ListShards_FullMethodName    = "/holdfast.admin.v1.AdminService/ListShards"
-	AdminService_LocateSession_FullMethodName = "/holdfast.admin.v1.AdminService/LocateSession"
+	AdminService_CreateToken_FullMethodName    = "/holdfast.admin.v1.AdminService/CreateToken"
+	AdminService_ListTokens_FullMethodName     = "/holdfast.admin.v1.AdminService/ListTokens"
+	AdminService_RevokeToken_FullMethodName    = "/holdfast.admin.v1.AdminService/RevokeToken"
+	AdminService_ListSessions_FullMethodName   = "/holdfast.admin.v1.AdminService/ListSessions"
+	AdminService_GetSession_FullMethodName     = "/holdfast.admin.v1.AdminService/GetSession"
+	AdminService_DropSession_FullMethodName    = "/holdfast.admin.v1.AdminService/DropSession"
+	AdminService_GetMode_FullMethodName        = "/holdfast.admin.v1.AdminService/GetMode"
+	AdminService_SetMode_FullMethodName        = "/holdfast.admin.v1.AdminService/SetMode"
+	AdminService_ListShards_FullMethodName     = "/holdfast.admin.v1.AdminService/ListShards"
+	AdminService_AddShard_FullMethodName       = "/holdfast.admin.v1.AdminService/AddShard"
+	AdminService_RemoveShard_FullMethodName    = "/holdfast.admin.v1.AdminService/RemoveShard"
+	AdminService_GetShardChange_FullMethodName = "/holdfast.admin.v1.AdminService/GetShardChange"
+	AdminService_LocateSession_FullMethodName  = "/holdfast.admin.v1.AdminService/LocateSession"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -59,6 +62,12 @@ type AdminServiceClient interface {
 	SetMode(ctx context.Context, in *v1.SetModeRequest, opts ...grpc.CallOption) (*v1.SetModeResponse, error)
 	// ListShards asks every shard how it is.
 	ListShards(ctx context.Context, in *ListShardsRequest, opts ...grpc.CallOption) (*ListShardsResponse, error)
+	// AddShard starts to move a share of the slots to a running shard.
+	AddShard(ctx context.Context, in *v1.AddShardRequest, opts ...grpc.CallOption) (*v1.AddShardResponse, error)
+	// RemoveShard starts to move all slots off a shard.
+	RemoveShard(ctx context.Context, in *v1.RemoveShardRequest, opts ...grpc.CallOption) (*v1.RemoveShardResponse, error)
+	// GetShardChange says how far the latest addition or removal has come.
+	GetShardChange(ctx context.Context, in *v1.GetShardChangeRequest, opts ...grpc.CallOption) (*v1.GetShardChangeResponse, error)
 	// LocateSession says which shard a session id or handle belongs to, whether
 	// or not the session exists.
 	LocateSession(ctx context.Context, in *LocateSessionRequest, opts ...grpc.CallOption) (*LocateSessionResponse, error)
@@ -162,6 +171,36 @@ func (c *adminServiceClient) ListShards(ctx context.Context, in *ListShardsReque
 	return out, nil
 }
 
+func (c *adminServiceClient) AddShard(ctx context.Context, in *v1.AddShardRequest, opts ...grpc.CallOption) (*v1.AddShardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.AddShardResponse)
+	err := c.cc.Invoke(ctx, AdminService_AddShard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RemoveShard(ctx context.Context, in *v1.RemoveShardRequest, opts ...grpc.CallOption) (*v1.RemoveShardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.RemoveShardResponse)
+	err := c.cc.Invoke(ctx, AdminService_RemoveShard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetShardChange(ctx context.Context, in *v1.GetShardChangeRequest, opts ...grpc.CallOption) (*v1.GetShardChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.GetShardChangeResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetShardChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) LocateSession(ctx context.Context, in *LocateSessionRequest, opts ...grpc.CallOption) (*LocateSessionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LocateSessionResponse)
@@ -198,6 +237,12 @@ type AdminServiceServer interface {
 	SetMode(context.Context, *v1.SetModeRequest) (*v1.SetModeResponse, error)
 	// ListShards asks every shard how it is.
 	ListShards(context.Context, *ListShardsRequest) (*ListShardsResponse, error)
+	// AddShard starts to move a share of the slots to a running shard.
+	AddShard(context.Context, *v1.AddShardRequest) (*v1.AddShardResponse, error)
+	// RemoveShard starts to move all slots off a shard.
+	RemoveShard(context.Context, *v1.RemoveShardRequest) (*v1.RemoveShardResponse, error)
+	// GetShardChange says how far the latest addition or removal has come.
+	GetShardChange(context.Context, *v1.GetShardChangeRequest) (*v1.GetShardChangeResponse, error)
 	// LocateSession says which shard a session id or handle belongs to, whether
 	// or not the session exists.
 	LocateSession(context.Context, *LocateSessionRequest) (*LocateSessionResponse, error)
@@ -237,6 +282,15 @@ func (UnimplementedAdminServiceServer) SetMode(context.Context, *v1.SetModeReque
 }
 func (UnimplementedAdminServiceServer) ListShards(context.Context, *ListShardsRequest) (*ListShardsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListShards not implemented")
+}
+func (UnimplementedAdminServiceServer) AddShard(context.Context, *v1.AddShardRequest) (*v1.AddShardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddShard not implemented")
+}
+func (UnimplementedAdminServiceServer) RemoveShard(context.Context, *v1.RemoveShardRequest) (*v1.RemoveShardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveShard not implemented")
+}
+func (UnimplementedAdminServiceServer) GetShardChange(context.Context, *v1.GetShardChangeRequest) (*v1.GetShardChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetShardChange not implemented")
 }
 func (UnimplementedAdminServiceServer) LocateSession(context.Context, *LocateSessionRequest) (*LocateSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LocateSession not implemented")
@@ -424,6 +478,60 @@ func _AdminService_ListShards_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_AddShard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.AddShardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).AddShard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_AddShard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).AddShard(ctx, req.(*v1.AddShardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RemoveShard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.RemoveShardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RemoveShard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RemoveShard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RemoveShard(ctx, req.(*v1.RemoveShardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetShardChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.GetShardChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetShardChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetShardChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetShardChange(ctx, req.(*v1.GetShardChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_LocateSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LocateSessionRequest)
 	if err := dec(in); err != nil {
@@ -484,6 +592,18 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListShards",
 			Handler:    _AdminService_ListShards_Handler,
+		},
+		{
+			MethodName: "AddShard",
+			Handler:    _AdminService_AddShard_Handler,
+		},
+		{
+			MethodName: "RemoveShard",
+			Handler:    _AdminService_RemoveShard_Handler,
+		},
+		{
+			MethodName: "GetShardChange",
+			Handler:    _AdminService_GetShardChange_Handler,
 		},
 		{
 			MethodName: "LocateSession",

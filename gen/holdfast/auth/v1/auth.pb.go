@@ -1034,7 +1034,7 @@ type JoinShardRequest struct {
 	// The cluster that the file belongs to. Empty until it has joined one.
 	ClusterId string `protobuf:"bytes,3,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The shard's own list. It founds the map if there is none, and afterwards
-	// only updates this shard's address.
+	// only updates this shard's address, once the shard answers there.
 	Shards        []*v1.Shard `protobuf:"bytes,4,rep,name=shards,proto3" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1223,6 +1223,281 @@ func (x *GetShardMapResponse) GetMap() *v1.ShardMap {
 	return nil
 }
 
+type AddShardRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddShardRequest) Reset() {
+	*x = AddShardRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddShardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddShardRequest) ProtoMessage() {}
+
+func (x *AddShardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddShardRequest.ProtoReflect.Descriptor instead.
+func (*AddShardRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AddShardRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AddShardRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+type AddShardResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *v1.ShardChange        `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddShardResponse) Reset() {
+	*x = AddShardResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddShardResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddShardResponse) ProtoMessage() {}
+
+func (x *AddShardResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddShardResponse.ProtoReflect.Descriptor instead.
+func (*AddShardResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *AddShardResponse) GetChange() *v1.ShardChange {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type RemoveShardRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Gives up the sessions of a shard that does not answer, and takes over
+	// whatever change is under way.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveShardRequest) Reset() {
+	*x = RemoveShardRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveShardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveShardRequest) ProtoMessage() {}
+
+func (x *RemoveShardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveShardRequest.ProtoReflect.Descriptor instead.
+func (*RemoveShardRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *RemoveShardRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RemoveShardRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+type RemoveShardResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *v1.ShardChange        `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveShardResponse) Reset() {
+	*x = RemoveShardResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveShardResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveShardResponse) ProtoMessage() {}
+
+func (x *RemoveShardResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveShardResponse.ProtoReflect.Descriptor instead.
+func (*RemoveShardResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *RemoveShardResponse) GetChange() *v1.ShardChange {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type GetShardChangeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetShardChangeRequest) Reset() {
+	*x = GetShardChangeRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetShardChangeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetShardChangeRequest) ProtoMessage() {}
+
+func (x *GetShardChangeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetShardChangeRequest.ProtoReflect.Descriptor instead.
+func (*GetShardChangeRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{27}
+}
+
+type GetShardChangeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if the shards have never changed.
+	Change        *v1.ShardChange `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetShardChangeResponse) Reset() {
+	*x = GetShardChangeResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetShardChangeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetShardChangeResponse) ProtoMessage() {}
+
+func (x *GetShardChangeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetShardChangeResponse.ProtoReflect.Descriptor instead.
+func (*GetShardChangeResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *GetShardChangeResponse) GetChange() *v1.ShardChange {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
 var File_holdfast_auth_v1_auth_proto protoreflect.FileDescriptor
 
 const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
@@ -1294,12 +1569,26 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x03map\x18\x01 \x01(\v2\x1d.holdfast.cluster.v1.ShardMapR\x03map\"\x14\n" +
 	"\x12GetShardMapRequest\"F\n" +
 	"\x13GetShardMapResponse\x12/\n" +
-	"\x03map\x18\x01 \x01(\v2\x1d.holdfast.cluster.v1.ShardMapR\x03map*J\n" +
+	"\x03map\x18\x01 \x01(\v2\x1d.holdfast.cluster.v1.ShardMapR\x03map\"?\n" +
+	"\x0fAddShardRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"L\n" +
+	"\x10AddShardResponse\x128\n" +
+	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\">\n" +
+	"\x12RemoveShardRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"O\n" +
+	"\x13RemoveShardResponse\x128\n" +
+	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\"\x17\n" +
+	"\x15GetShardChangeRequest\"R\n" +
+	"\x16GetShardChangeResponse\x128\n" +
+	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change*J\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aMODE_ON\x10\x01\x12\x11\n" +
 	"\rMODE_OPTIONAL\x10\x02\x12\f\n" +
-	"\bMODE_OFF\x10\x032\xce\b\n" +
+	"\bMODE_OFF\x10\x032\xe7\n" +
+	"\n" +
 	"\vAuthService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12Z\n" +
@@ -1313,7 +1602,10 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\aGetMode\x12 .holdfast.auth.v1.GetModeRequest\x1a!.holdfast.auth.v1.GetModeResponse\"\x03\x90\x02\x01\x12N\n" +
 	"\aSetMode\x12 .holdfast.auth.v1.SetModeRequest\x1a!.holdfast.auth.v1.SetModeResponse\x12T\n" +
 	"\tJoinShard\x12\".holdfast.auth.v1.JoinShardRequest\x1a#.holdfast.auth.v1.JoinShardResponse\x12_\n" +
-	"\vGetShardMap\x12$.holdfast.auth.v1.GetShardMapRequest\x1a%.holdfast.auth.v1.GetShardMapResponse\"\x03\x90\x02\x01B\xc1\x01\n" +
+	"\vGetShardMap\x12$.holdfast.auth.v1.GetShardMapRequest\x1a%.holdfast.auth.v1.GetShardMapResponse\"\x03\x90\x02\x01\x12Q\n" +
+	"\bAddShard\x12!.holdfast.auth.v1.AddShardRequest\x1a\".holdfast.auth.v1.AddShardResponse\x12Z\n" +
+	"\vRemoveShard\x12$.holdfast.auth.v1.RemoveShardRequest\x1a%.holdfast.auth.v1.RemoveShardResponse\x12h\n" +
+	"\x0eGetShardChange\x12'.holdfast.auth.v1.GetShardChangeRequest\x1a(.holdfast.auth.v1.GetShardChangeResponse\"\x03\x90\x02\x01B\xc1\x01\n" +
 	"\x14com.holdfast.auth.v1B\tAuthProtoP\x01Z<github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1;authv1\xa2\x02\x03HAX\xaa\x02\x10Holdfast.Auth.V1\xca\x02\x10Holdfast\\Auth\\V1\xe2\x02\x1cHoldfast\\Auth\\V1\\GPBMetadata\xea\x02\x12Holdfast::Auth::V1b\x06proto3"
 
 var (
@@ -1329,7 +1621,7 @@ func file_holdfast_auth_v1_auth_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_auth_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_holdfast_auth_v1_auth_proto_goTypes = []any{
 	(Mode)(0),                       // 0: holdfast.auth.v1.Mode
 	(*Token)(nil),                   // 1: holdfast.auth.v1.Token
@@ -1355,60 +1647,76 @@ var file_holdfast_auth_v1_auth_proto_goTypes = []any{
 	(*JoinShardResponse)(nil),       // 21: holdfast.auth.v1.JoinShardResponse
 	(*GetShardMapRequest)(nil),      // 22: holdfast.auth.v1.GetShardMapRequest
 	(*GetShardMapResponse)(nil),     // 23: holdfast.auth.v1.GetShardMapResponse
-	(*v1.User)(nil),                 // 24: holdfast.cluster.v1.User
-	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 26: google.protobuf.Duration
-	(*v1.Shard)(nil),                // 27: holdfast.cluster.v1.Shard
-	(*v1.ShardMap)(nil),             // 28: holdfast.cluster.v1.ShardMap
-	(*v1.LeaseRequest)(nil),         // 29: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),        // 30: holdfast.cluster.v1.LeaseResponse
+	(*AddShardRequest)(nil),         // 24: holdfast.auth.v1.AddShardRequest
+	(*AddShardResponse)(nil),        // 25: holdfast.auth.v1.AddShardResponse
+	(*RemoveShardRequest)(nil),      // 26: holdfast.auth.v1.RemoveShardRequest
+	(*RemoveShardResponse)(nil),     // 27: holdfast.auth.v1.RemoveShardResponse
+	(*GetShardChangeRequest)(nil),   // 28: holdfast.auth.v1.GetShardChangeRequest
+	(*GetShardChangeResponse)(nil),  // 29: holdfast.auth.v1.GetShardChangeResponse
+	(*v1.User)(nil),                 // 30: holdfast.cluster.v1.User
+	(*timestamppb.Timestamp)(nil),   // 31: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 32: google.protobuf.Duration
+	(*v1.Shard)(nil),                // 33: holdfast.cluster.v1.Shard
+	(*v1.ShardMap)(nil),             // 34: holdfast.cluster.v1.ShardMap
+	(*v1.ShardChange)(nil),          // 35: holdfast.cluster.v1.ShardChange
+	(*v1.LeaseRequest)(nil),         // 36: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),        // 37: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_auth_v1_auth_proto_depIdxs = []int32{
-	24, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
-	25, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	25, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
-	25, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
-	26, // 5: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	30, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
+	31, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	31, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	31, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
+	31, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
+	32, // 5: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	1,  // 6: holdfast.auth.v1.VerifyTokenResponse.token:type_name -> holdfast.auth.v1.Token
-	26, // 7: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
+	32, // 7: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
 	1,  // 8: holdfast.auth.v1.GetTokenResponse.token:type_name -> holdfast.auth.v1.Token
 	1,  // 9: holdfast.auth.v1.ListTokensResponse.tokens:type_name -> holdfast.auth.v1.Token
 	0,  // 10: holdfast.auth.v1.GetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
 	0,  // 11: holdfast.auth.v1.SetModeRequest.mode:type_name -> holdfast.auth.v1.Mode
 	0,  // 12: holdfast.auth.v1.SetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
-	27, // 13: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
-	28, // 14: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	28, // 15: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	29, // 16: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	2,  // 17: holdfast.auth.v1.AuthService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
-	4,  // 18: holdfast.auth.v1.AuthService.VerifyToken:input_type -> holdfast.auth.v1.VerifyTokenRequest
-	6,  // 19: holdfast.auth.v1.AuthService.GetToken:input_type -> holdfast.auth.v1.GetTokenRequest
-	8,  // 20: holdfast.auth.v1.AuthService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
-	10, // 21: holdfast.auth.v1.AuthService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	12, // 22: holdfast.auth.v1.AuthService.IndexSession:input_type -> holdfast.auth.v1.IndexSessionRequest
-	14, // 23: holdfast.auth.v1.AuthService.UnindexSessions:input_type -> holdfast.auth.v1.UnindexSessionsRequest
-	16, // 24: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	18, // 25: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	20, // 26: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
-	22, // 27: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
-	30, // 28: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	3,  // 29: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	5,  // 30: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
-	7,  // 31: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
-	9,  // 32: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	11, // 33: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	13, // 34: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
-	15, // 35: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
-	17, // 36: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	19, // 37: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	21, // 38: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
-	23, // 39: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
-	28, // [28:40] is the sub-list for method output_type
-	16, // [16:28] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	33, // 13: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
+	34, // 14: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	34, // 15: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	35, // 16: holdfast.auth.v1.AddShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	35, // 17: holdfast.auth.v1.RemoveShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	35, // 18: holdfast.auth.v1.GetShardChangeResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	36, // 19: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	2,  // 20: holdfast.auth.v1.AuthService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
+	4,  // 21: holdfast.auth.v1.AuthService.VerifyToken:input_type -> holdfast.auth.v1.VerifyTokenRequest
+	6,  // 22: holdfast.auth.v1.AuthService.GetToken:input_type -> holdfast.auth.v1.GetTokenRequest
+	8,  // 23: holdfast.auth.v1.AuthService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
+	10, // 24: holdfast.auth.v1.AuthService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
+	12, // 25: holdfast.auth.v1.AuthService.IndexSession:input_type -> holdfast.auth.v1.IndexSessionRequest
+	14, // 26: holdfast.auth.v1.AuthService.UnindexSessions:input_type -> holdfast.auth.v1.UnindexSessionsRequest
+	16, // 27: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	18, // 28: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	20, // 29: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
+	22, // 30: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
+	24, // 31: holdfast.auth.v1.AuthService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	26, // 32: holdfast.auth.v1.AuthService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	28, // 33: holdfast.auth.v1.AuthService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	37, // 34: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	3,  // 35: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	5,  // 36: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
+	7,  // 37: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
+	9,  // 38: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	11, // 39: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	13, // 40: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
+	15, // 41: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
+	17, // 42: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	19, // 43: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	21, // 44: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
+	23, // 45: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
+	25, // 46: holdfast.auth.v1.AuthService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	27, // 47: holdfast.auth.v1.AuthService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	29, // 48: holdfast.auth.v1.AuthService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	34, // [34:49] is the sub-list for method output_type
+	19, // [19:34] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_auth_v1_auth_proto_init() }
@@ -1422,7 +1730,7 @@ func file_holdfast_auth_v1_auth_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_auth_v1_auth_proto_rawDesc), len(file_holdfast_auth_v1_auth_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

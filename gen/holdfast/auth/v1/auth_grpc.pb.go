@@ -32,6 +32,9 @@ const (
 	AuthService_SetMode_FullMethodName         = "/holdfast.auth.v1.AuthService/SetMode"
 	AuthService_JoinShard_FullMethodName       = "/holdfast.auth.v1.AuthService/JoinShard"
 	AuthService_GetShardMap_FullMethodName     = "/holdfast.auth.v1.AuthService/GetShardMap"
+	AuthService_AddShard_FullMethodName        = "/holdfast.auth.v1.AuthService/AddShard"
+	AuthService_RemoveShard_FullMethodName     = "/holdfast.auth.v1.AuthService/RemoveShard"
+	AuthService_GetShardChange_FullMethodName  = "/holdfast.auth.v1.AuthService/GetShardChange"
 )
 
 // AuthServiceClient is the client API for AuthService service.
@@ -76,6 +79,14 @@ type AuthServiceClient interface {
 	JoinShard(ctx context.Context, in *JoinShardRequest, opts ...grpc.CallOption) (*JoinShardResponse, error)
 	// GetShardMap refuses with UNAVAILABLE until the first shard has joined.
 	GetShardMap(ctx context.Context, in *GetShardMapRequest, opts ...grpc.CallOption) (*GetShardMapResponse, error)
+	// AddShard starts to move a share of the slots to a running shard. It refuses
+	// with CONFLICT while another change is under way. It may be repeated.
+	AddShard(ctx context.Context, in *AddShardRequest, opts ...grpc.CallOption) (*AddShardResponse, error)
+	// RemoveShard starts to move all slots off a shard. Unless forced, it refuses
+	// with CONFLICT while another change is under way. It may be repeated.
+	RemoveShard(ctx context.Context, in *RemoveShardRequest, opts ...grpc.CallOption) (*RemoveShardResponse, error)
+	// GetShardChange reads the latest addition or removal.
+	GetShardChange(ctx context.Context, in *GetShardChangeRequest, opts ...grpc.CallOption) (*GetShardChangeResponse, error)
 }
 
 type authServiceClient struct {
@@ -209,6 +220,36 @@ func (c *authServiceClient) GetShardMap(ctx context.Context, in *GetShardMapRequ
 	return out, nil
 }
 
+func (c *authServiceClient) AddShard(ctx context.Context, in *AddShardRequest, opts ...grpc.CallOption) (*AddShardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AddShardResponse)
+	err := c.cc.Invoke(ctx, AuthService_AddShard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authServiceClient) RemoveShard(ctx context.Context, in *RemoveShardRequest, opts ...grpc.CallOption) (*RemoveShardResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RemoveShardResponse)
+	err := c.cc.Invoke(ctx, AuthService_RemoveShard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authServiceClient) GetShardChange(ctx context.Context, in *GetShardChangeRequest, opts ...grpc.CallOption) (*GetShardChangeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetShardChangeResponse)
+	err := c.cc.Invoke(ctx, AuthService_GetShardChange_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AuthServiceServer is the server API for AuthService service.
 // All implementations must embed UnimplementedAuthServiceServer
 // for forward compatibility.
@@ -251,6 +292,14 @@ type AuthServiceServer interface {
 	JoinShard(context.Context, *JoinShardRequest) (*JoinShardResponse, error)
 	// GetShardMap refuses with UNAVAILABLE until the first shard has joined.
 	GetShardMap(context.Context, *GetShardMapRequest) (*GetShardMapResponse, error)
+	// AddShard starts to move a share of the slots to a running shard. It refuses
+	// with CONFLICT while another change is under way. It may be repeated.
+	AddShard(context.Context, *AddShardRequest) (*AddShardResponse, error)
+	// RemoveShard starts to move all slots off a shard. Unless forced, it refuses
+	// with CONFLICT while another change is under way. It may be repeated.
+	RemoveShard(context.Context, *RemoveShardRequest) (*RemoveShardResponse, error)
+	// GetShardChange reads the latest addition or removal.
+	GetShardChange(context.Context, *GetShardChangeRequest) (*GetShardChangeResponse, error)
 	mustEmbedUnimplementedAuthServiceServer()
 }
 
@@ -296,6 +345,15 @@ func (UnimplementedAuthServiceServer) JoinShard(context.Context, *JoinShardReque
 }
 func (UnimplementedAuthServiceServer) GetShardMap(context.Context, *GetShardMapRequest) (*GetShardMapResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetShardMap not implemented")
+}
+func (UnimplementedAuthServiceServer) AddShard(context.Context, *AddShardRequest) (*AddShardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AddShard not implemented")
+}
+func (UnimplementedAuthServiceServer) RemoveShard(context.Context, *RemoveShardRequest) (*RemoveShardResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RemoveShard not implemented")
+}
+func (UnimplementedAuthServiceServer) GetShardChange(context.Context, *GetShardChangeRequest) (*GetShardChangeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetShardChange not implemented")
 }
 func (UnimplementedAuthServiceServer) mustEmbedUnimplementedAuthServiceServer() {}
 func (UnimplementedAuthServiceServer) testEmbeddedByValue()                     {}
@@ -523,6 +581,60 @@ func _AuthService_GetShardMap_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthService_AddShard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AddShardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).AddShard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_AddShard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).AddShard(ctx, req.(*AddShardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthService_RemoveShard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RemoveShardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).RemoveShard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_RemoveShard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).RemoveShard(ctx, req.(*RemoveShardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthService_GetShardChange_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetShardChangeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).GetShardChange(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_GetShardChange_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).GetShardChange(ctx, req.(*GetShardChangeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AuthService_ServiceDesc is the grpc.ServiceDesc for AuthService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -573,6 +685,18 @@ var AuthService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetShardMap",
 			Handler:    _AuthService_GetShardMap_Handler,
+		},
+		{
+			MethodName: "AddShard",
+			Handler:    _AuthService_AddShard_Handler,
+		},
+		{
+			MethodName: "RemoveShard",
+			Handler:    _AuthService_RemoveShard_Handler,
+		},
+		{
+			MethodName: "GetShardChange",
+			Handler:    _AuthService_GetShardChange_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

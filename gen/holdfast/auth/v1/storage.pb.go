@@ -37,6 +37,12 @@ type Command struct {
 	//	*Command_Unindex
 	//	*Command_SetMode
 	//	*Command_Join
+	//	*Command_ConfirmAddress
+	//	*Command_ResetShard
+	//	*Command_AddShard
+	//	*Command_RemoveShard
+	//	*Command_BeginBatch
+	//	*Command_EndBatch
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -151,6 +157,60 @@ func (x *Command) GetJoin() *JoinCommand {
 	return nil
 }
 
+func (x *Command) GetConfirmAddress() *v1.Shard {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ConfirmAddress); ok {
+			return x.ConfirmAddress
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetResetShard() *ResetShardCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ResetShard); ok {
+			return x.ResetShard
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAddShard() *AddShardRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AddShard); ok {
+			return x.AddShard
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRemoveShard() *RemoveShardRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_RemoveShard); ok {
+			return x.RemoveShard
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetBeginBatch() *Batch {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_BeginBatch); ok {
+			return x.BeginBatch
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetEndBatch() *EndBatchCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_EndBatch); ok {
+			return x.EndBatch
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -187,6 +247,30 @@ type Command_Join struct {
 	Join *JoinCommand `protobuf:"bytes,8,opt,name=join,proto3,oneof"`
 }
 
+type Command_ConfirmAddress struct {
+	ConfirmAddress *v1.Shard `protobuf:"bytes,9,opt,name=confirm_address,json=confirmAddress,proto3,oneof"`
+}
+
+type Command_ResetShard struct {
+	ResetShard *ResetShardCommand `protobuf:"bytes,10,opt,name=reset_shard,json=resetShard,proto3,oneof"`
+}
+
+type Command_AddShard struct {
+	AddShard *AddShardRequest `protobuf:"bytes,11,opt,name=add_shard,json=addShard,proto3,oneof"`
+}
+
+type Command_RemoveShard struct {
+	RemoveShard *RemoveShardRequest `protobuf:"bytes,12,opt,name=remove_shard,json=removeShard,proto3,oneof"`
+}
+
+type Command_BeginBatch struct {
+	BeginBatch *Batch `protobuf:"bytes,13,opt,name=begin_batch,json=beginBatch,proto3,oneof"`
+}
+
+type Command_EndBatch struct {
+	EndBatch *EndBatchCommand `protobuf:"bytes,14,opt,name=end_batch,json=endBatch,proto3,oneof"`
+}
+
 func (*Command_AddToken) isCommand_Kind() {}
 
 func (*Command_NoteUse) isCommand_Kind() {}
@@ -202,6 +286,18 @@ func (*Command_Unindex) isCommand_Kind() {}
 func (*Command_SetMode) isCommand_Kind() {}
 
 func (*Command_Join) isCommand_Kind() {}
+
+func (*Command_ConfirmAddress) isCommand_Kind() {}
+
+func (*Command_ResetShard) isCommand_Kind() {}
+
+func (*Command_AddShard) isCommand_Kind() {}
+
+func (*Command_RemoveShard) isCommand_Kind() {}
+
+func (*Command_BeginBatch) isCommand_Kind() {}
+
+func (*Command_EndBatch) isCommand_Kind() {}
 
 // StoredToken is a token's record on disk.
 type StoredToken struct {
@@ -602,7 +698,7 @@ type JoinCommand struct {
 	DiskId    string                 `protobuf:"bytes,2,opt,name=disk_id,json=diskId,proto3" json:"disk_id,omitempty"`
 	ClusterId string                 `protobuf:"bytes,3,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The map to found if there is none. Otherwise only the joining shard's
-	// address is taken from it.
+	// address is taken from it, as a claim to be confirmed.
 	Proposal      *v1.ShardMap `protobuf:"bytes,4,opt,name=proposal,proto3" json:"proposal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -666,11 +762,251 @@ func (x *JoinCommand) GetProposal() *v1.ShardMap {
 	return nil
 }
 
+// ResetShardCommand lets the only shard make its next join with an empty file.
+type ResetShardCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResetShardCommand) Reset() {
+	*x = ResetShardCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResetShardCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResetShardCommand) ProtoMessage() {}
+
+func (x *ResetShardCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResetShardCommand.ProtoReflect.Descriptor instead.
+func (*ResetShardCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{9}
+}
+
+// StoredChange is the latest change of shards on disk.
+type StoredChange struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Progress *v1.ShardChange        `protobuf:"bytes,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	// The shards that leave the map once they own nothing.
+	Leaving []string `protobuf:"bytes,2,rep,name=leaving,proto3" json:"leaving,omitempty"`
+	// Those of them that are dead.
+	Lost []string `protobuf:"bytes,3,rep,name=lost,proto3" json:"lost,omitempty"`
+	// The hand-off that is under way.
+	Batch         *Batch `protobuf:"bytes,4,opt,name=batch,proto3" json:"batch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredChange) Reset() {
+	*x = StoredChange{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredChange) ProtoMessage() {}
+
+func (x *StoredChange) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredChange.ProtoReflect.Descriptor instead.
+func (*StoredChange) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *StoredChange) GetProgress() *v1.ShardChange {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+func (x *StoredChange) GetLeaving() []string {
+	if x != nil {
+		return x.Leaving
+	}
+	return nil
+}
+
+func (x *StoredChange) GetLost() []string {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *StoredChange) GetBatch() *Batch {
+	if x != nil {
+		return x.Batch
+	}
+	return nil
+}
+
+// Batch is some slots on their way from one shard to another.
+type Batch struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Slots         []uint32               `protobuf:"varint,1,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	Source        string                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Target        string                 `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Batch) Reset() {
+	*x = Batch{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Batch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Batch) ProtoMessage() {}
+
+func (x *Batch) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Batch.ProtoReflect.Descriptor instead.
+func (*Batch) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Batch) GetSlots() []uint32 {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+func (x *Batch) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Batch) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *Batch) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+// EndBatchCommand writes the outcome of the batch into the map.
+type EndBatchCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The source has kept the slots, because the target is lost.
+	Thawed        bool   `protobuf:"varint,2,opt,name=thawed,proto3" json:"thawed,omitempty"`
+	Sessions      uint32 `protobuf:"varint,3,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndBatchCommand) Reset() {
+	*x = EndBatchCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndBatchCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndBatchCommand) ProtoMessage() {}
+
+func (x *EndBatchCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndBatchCommand.ProtoReflect.Descriptor instead.
+func (*EndBatchCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *EndBatchCommand) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *EndBatchCommand) GetThawed() bool {
+	if x != nil {
+		return x.Thawed
+	}
+	return false
+}
+
+func (x *EndBatchCommand) GetSessions() uint32 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
 var File_holdfast_auth_v1_storage_proto protoreflect.FileDescriptor
 
 const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1eholdfast/auth/v1/storage.proto\x12\x10holdfast.auth.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\"\xfd\x03\n" +
+	"\x1eholdfast/auth/v1/storage.proto\x12\x10holdfast.auth.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\"\x97\a\n" +
 	"\aCommand\x12<\n" +
 	"\tadd_token\x18\x01 \x01(\v2\x1d.holdfast.auth.v1.StoredTokenH\x00R\baddToken\x12=\n" +
 	"\bnote_use\x18\x02 \x01(\v2 .holdfast.auth.v1.NoteUseCommandH\x00R\anoteUse\x129\n" +
@@ -679,7 +1015,16 @@ const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\rnote_activity\x18\x05 \x01(\v2%.holdfast.auth.v1.NoteActivityCommandH\x00R\fnoteActivity\x12<\n" +
 	"\aunindex\x18\x06 \x01(\v2 .holdfast.auth.v1.UnindexCommandH\x00R\aunindex\x129\n" +
 	"\bset_mode\x18\a \x01(\v2\x1c.holdfast.auth.v1.StoredModeH\x00R\asetMode\x123\n" +
-	"\x04join\x18\b \x01(\v2\x1d.holdfast.auth.v1.JoinCommandH\x00R\x04joinB\x06\n" +
+	"\x04join\x18\b \x01(\v2\x1d.holdfast.auth.v1.JoinCommandH\x00R\x04join\x12E\n" +
+	"\x0fconfirm_address\x18\t \x01(\v2\x1a.holdfast.cluster.v1.ShardH\x00R\x0econfirmAddress\x12F\n" +
+	"\vreset_shard\x18\n" +
+	" \x01(\v2#.holdfast.auth.v1.ResetShardCommandH\x00R\n" +
+	"resetShard\x12@\n" +
+	"\tadd_shard\x18\v \x01(\v2!.holdfast.auth.v1.AddShardRequestH\x00R\baddShard\x12I\n" +
+	"\fremove_shard\x18\f \x01(\v2$.holdfast.auth.v1.RemoveShardRequestH\x00R\vremoveShard\x12:\n" +
+	"\vbegin_batch\x18\r \x01(\v2\x17.holdfast.auth.v1.BatchH\x00R\n" +
+	"beginBatch\x12@\n" +
+	"\tend_batch\x18\x0e \x01(\v2!.holdfast.auth.v1.EndBatchCommandH\x00R\bendBatchB\x06\n" +
 	"\x04kind\"P\n" +
 	"\vStoredToken\x12-\n" +
 	"\x05token\x18\x01 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05token\x12\x12\n" +
@@ -710,7 +1055,22 @@ const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\adisk_id\x18\x02 \x01(\tR\x06diskId\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x03 \x01(\tR\tclusterId\x129\n" +
-	"\bproposal\x18\x04 \x01(\v2\x1d.holdfast.cluster.v1.ShardMapR\bproposalB\xc4\x01\n" +
+	"\bproposal\x18\x04 \x01(\v2\x1d.holdfast.cluster.v1.ShardMapR\bproposal\"\x13\n" +
+	"\x11ResetShardCommand\"\xa9\x01\n" +
+	"\fStoredChange\x12<\n" +
+	"\bprogress\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\bprogress\x12\x18\n" +
+	"\aleaving\x18\x02 \x03(\tR\aleaving\x12\x12\n" +
+	"\x04lost\x18\x03 \x03(\tR\x04lost\x12-\n" +
+	"\x05batch\x18\x04 \x01(\v2\x17.holdfast.auth.v1.BatchR\x05batch\"c\n" +
+	"\x05Batch\x12\x14\n" +
+	"\x05slots\x18\x01 \x03(\rR\x05slots\x12\x16\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\x12\x16\n" +
+	"\x06target\x18\x03 \x01(\tR\x06target\x12\x14\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"[\n" +
+	"\x0fEndBatchCommand\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06thawed\x18\x02 \x01(\bR\x06thawed\x12\x1a\n" +
+	"\bsessions\x18\x03 \x01(\rR\bsessionsB\xc4\x01\n" +
 	"\x14com.holdfast.auth.v1B\fStorageProtoP\x01Z<github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1;authv1\xa2\x02\x03HAX\xaa\x02\x10Holdfast.Auth.V1\xca\x02\x10Holdfast\\Auth\\V1\xe2\x02\x1cHoldfast\\Auth\\V1\\GPBMetadata\xea\x02\x12Holdfast::Auth::V1b\x06proto3"
 
 var (
@@ -725,7 +1085,7 @@ func file_holdfast_auth_v1_storage_proto_rawDescGZIP() []byte {
 	return file_holdfast_auth_v1_storage_proto_rawDescData
 }
 
-var file_holdfast_auth_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_holdfast_auth_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_holdfast_auth_v1_storage_proto_goTypes = []any{
 	(*Command)(nil),               // 0: holdfast.auth.v1.Command
 	(*StoredToken)(nil),           // 1: holdfast.auth.v1.StoredToken
@@ -736,10 +1096,18 @@ var file_holdfast_auth_v1_storage_proto_goTypes = []any{
 	(*NoteActivityCommand)(nil),   // 6: holdfast.auth.v1.NoteActivityCommand
 	(*UnindexCommand)(nil),        // 7: holdfast.auth.v1.UnindexCommand
 	(*JoinCommand)(nil),           // 8: holdfast.auth.v1.JoinCommand
-	(*Token)(nil),                 // 9: holdfast.auth.v1.Token
-	(Mode)(0),                     // 10: holdfast.auth.v1.Mode
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
-	(*v1.ShardMap)(nil),           // 12: holdfast.cluster.v1.ShardMap
+	(*ResetShardCommand)(nil),     // 9: holdfast.auth.v1.ResetShardCommand
+	(*StoredChange)(nil),          // 10: holdfast.auth.v1.StoredChange
+	(*Batch)(nil),                 // 11: holdfast.auth.v1.Batch
+	(*EndBatchCommand)(nil),       // 12: holdfast.auth.v1.EndBatchCommand
+	(*v1.Shard)(nil),              // 13: holdfast.cluster.v1.Shard
+	(*AddShardRequest)(nil),       // 14: holdfast.auth.v1.AddShardRequest
+	(*RemoveShardRequest)(nil),    // 15: holdfast.auth.v1.RemoveShardRequest
+	(*Token)(nil),                 // 16: holdfast.auth.v1.Token
+	(Mode)(0),                     // 17: holdfast.auth.v1.Mode
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*v1.ShardMap)(nil),           // 19: holdfast.cluster.v1.ShardMap
+	(*v1.ShardChange)(nil),        // 20: holdfast.cluster.v1.ShardChange
 }
 var file_holdfast_auth_v1_storage_proto_depIdxs = []int32{
 	1,  // 0: holdfast.auth.v1.Command.add_token:type_name -> holdfast.auth.v1.StoredToken
@@ -750,18 +1118,26 @@ var file_holdfast_auth_v1_storage_proto_depIdxs = []int32{
 	7,  // 5: holdfast.auth.v1.Command.unindex:type_name -> holdfast.auth.v1.UnindexCommand
 	2,  // 6: holdfast.auth.v1.Command.set_mode:type_name -> holdfast.auth.v1.StoredMode
 	8,  // 7: holdfast.auth.v1.Command.join:type_name -> holdfast.auth.v1.JoinCommand
-	9,  // 8: holdfast.auth.v1.StoredToken.token:type_name -> holdfast.auth.v1.Token
-	10, // 9: holdfast.auth.v1.StoredMode.mode:type_name -> holdfast.auth.v1.Mode
-	11, // 10: holdfast.auth.v1.NoteUseCommand.at:type_name -> google.protobuf.Timestamp
-	11, // 11: holdfast.auth.v1.RevokeCommand.at:type_name -> google.protobuf.Timestamp
-	11, // 12: holdfast.auth.v1.IndexCommand.at:type_name -> google.protobuf.Timestamp
-	11, // 13: holdfast.auth.v1.NoteActivityCommand.at:type_name -> google.protobuf.Timestamp
-	12, // 14: holdfast.auth.v1.JoinCommand.proposal:type_name -> holdfast.cluster.v1.ShardMap
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	13, // 8: holdfast.auth.v1.Command.confirm_address:type_name -> holdfast.cluster.v1.Shard
+	9,  // 9: holdfast.auth.v1.Command.reset_shard:type_name -> holdfast.auth.v1.ResetShardCommand
+	14, // 10: holdfast.auth.v1.Command.add_shard:type_name -> holdfast.auth.v1.AddShardRequest
+	15, // 11: holdfast.auth.v1.Command.remove_shard:type_name -> holdfast.auth.v1.RemoveShardRequest
+	11, // 12: holdfast.auth.v1.Command.begin_batch:type_name -> holdfast.auth.v1.Batch
+	12, // 13: holdfast.auth.v1.Command.end_batch:type_name -> holdfast.auth.v1.EndBatchCommand
+	16, // 14: holdfast.auth.v1.StoredToken.token:type_name -> holdfast.auth.v1.Token
+	17, // 15: holdfast.auth.v1.StoredMode.mode:type_name -> holdfast.auth.v1.Mode
+	18, // 16: holdfast.auth.v1.NoteUseCommand.at:type_name -> google.protobuf.Timestamp
+	18, // 17: holdfast.auth.v1.RevokeCommand.at:type_name -> google.protobuf.Timestamp
+	18, // 18: holdfast.auth.v1.IndexCommand.at:type_name -> google.protobuf.Timestamp
+	18, // 19: holdfast.auth.v1.NoteActivityCommand.at:type_name -> google.protobuf.Timestamp
+	19, // 20: holdfast.auth.v1.JoinCommand.proposal:type_name -> holdfast.cluster.v1.ShardMap
+	20, // 21: holdfast.auth.v1.StoredChange.progress:type_name -> holdfast.cluster.v1.ShardChange
+	11, // 22: holdfast.auth.v1.StoredChange.batch:type_name -> holdfast.auth.v1.Batch
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_auth_v1_storage_proto_init() }
@@ -779,6 +1155,12 @@ func file_holdfast_auth_v1_storage_proto_init() {
 		(*Command_Unindex)(nil),
 		(*Command_SetMode)(nil),
 		(*Command_Join)(nil),
+		(*Command_ConfirmAddress)(nil),
+		(*Command_ResetShard)(nil),
+		(*Command_AddShard)(nil),
+		(*Command_RemoveShard)(nil),
+		(*Command_BeginBatch)(nil),
+		(*Command_EndBatch)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -786,7 +1168,7 @@ func file_holdfast_auth_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_auth_v1_storage_proto_rawDesc), len(file_holdfast_auth_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -21,6 +21,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Kind is what happens to the shard.
+type ShardChange_Kind int32
+
+const (
+	ShardChange_KIND_UNSPECIFIED ShardChange_Kind = 0
+	ShardChange_KIND_ADD         ShardChange_Kind = 1
+	ShardChange_KIND_REMOVE      ShardChange_Kind = 2
+	// The shard is dead, and its sessions are given up.
+	ShardChange_KIND_FORCE_REMOVE ShardChange_Kind = 3
+)
+
+// Enum value maps for ShardChange_Kind.
+var (
+	ShardChange_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "KIND_ADD",
+		2: "KIND_REMOVE",
+		3: "KIND_FORCE_REMOVE",
+	}
+	ShardChange_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED":  0,
+		"KIND_ADD":          1,
+		"KIND_REMOVE":       2,
+		"KIND_FORCE_REMOVE": 3,
+	}
+)
+
+func (x ShardChange_Kind) Enum() *ShardChange_Kind {
+	p := new(ShardChange_Kind)
+	*p = x
+	return p
+}
+
+func (x ShardChange_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ShardChange_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_cluster_v1_shards_proto_enumTypes[0].Descriptor()
+}
+
+func (ShardChange_Kind) Type() protoreflect.EnumType {
+	return &file_holdfast_cluster_v1_shards_proto_enumTypes[0]
+}
+
+func (x ShardChange_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ShardChange_Kind.Descriptor instead.
+func (ShardChange_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_cluster_v1_shards_proto_rawDescGZIP(), []int{4, 0}
+}
+
 // Shard names a session shard and says where it listens.
 type Shard struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -253,6 +307,109 @@ func (x *Redirect) GetEpoch() uint64 {
 	return 0
 }
 
+// ShardChange is the addition or removal of a shard, and how far it has come.
+type ShardChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts the cluster's changes, from 1.
+	Number         uint32           `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Kind           ShardChange_Kind `protobuf:"varint,2,opt,name=kind,proto3,enum=holdfast.cluster.v1.ShardChange_Kind" json:"kind,omitempty"`
+	Shard          string           `protobuf:"bytes,3,opt,name=shard,proto3" json:"shard,omitempty"`
+	Done           bool             `protobuf:"varint,4,opt,name=done,proto3" json:"done,omitempty"`
+	MovedSlots     uint32           `protobuf:"varint,5,opt,name=moved_slots,json=movedSlots,proto3" json:"moved_slots,omitempty"`
+	RemainingSlots uint32           `protobuf:"varint,6,opt,name=remaining_slots,json=remainingSlots,proto3" json:"remaining_slots,omitempty"`
+	MovedSessions  uint32           `protobuf:"varint,7,opt,name=moved_sessions,json=movedSessions,proto3" json:"moved_sessions,omitempty"`
+	// Why it is stuck. Empty if it is not.
+	WaitingFor    string `protobuf:"bytes,8,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShardChange) Reset() {
+	*x = ShardChange{}
+	mi := &file_holdfast_cluster_v1_shards_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShardChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShardChange) ProtoMessage() {}
+
+func (x *ShardChange) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_cluster_v1_shards_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShardChange.ProtoReflect.Descriptor instead.
+func (*ShardChange) Descriptor() ([]byte, []int) {
+	return file_holdfast_cluster_v1_shards_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ShardChange) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ShardChange) GetKind() ShardChange_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return ShardChange_KIND_UNSPECIFIED
+}
+
+func (x *ShardChange) GetShard() string {
+	if x != nil {
+		return x.Shard
+	}
+	return ""
+}
+
+func (x *ShardChange) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *ShardChange) GetMovedSlots() uint32 {
+	if x != nil {
+		return x.MovedSlots
+	}
+	return 0
+}
+
+func (x *ShardChange) GetRemainingSlots() uint32 {
+	if x != nil {
+		return x.RemainingSlots
+	}
+	return 0
+}
+
+func (x *ShardChange) GetMovedSessions() uint32 {
+	if x != nil {
+		return x.MovedSessions
+	}
+	return 0
+}
+
+func (x *ShardChange) GetWaitingFor() string {
+	if x != nil {
+		return x.WaitingFor
+	}
+	return ""
+}
+
 var File_holdfast_cluster_v1_shards_proto protoreflect.FileDescriptor
 
 const file_holdfast_cluster_v1_shards_proto_rawDesc = "" +
@@ -272,7 +429,23 @@ const file_holdfast_cluster_v1_shards_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"R\n" +
 	"\bRedirect\x120\n" +
 	"\x05shard\x18\x01 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05shard\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epochB\xd8\x01\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\xf0\x02\n" +
+	"\vShardChange\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x129\n" +
+	"\x04kind\x18\x02 \x01(\x0e2%.holdfast.cluster.v1.ShardChange.KindR\x04kind\x12\x14\n" +
+	"\x05shard\x18\x03 \x01(\tR\x05shard\x12\x12\n" +
+	"\x04done\x18\x04 \x01(\bR\x04done\x12\x1f\n" +
+	"\vmoved_slots\x18\x05 \x01(\rR\n" +
+	"movedSlots\x12'\n" +
+	"\x0fremaining_slots\x18\x06 \x01(\rR\x0eremainingSlots\x12%\n" +
+	"\x0emoved_sessions\x18\a \x01(\rR\rmovedSessions\x12\x1f\n" +
+	"\vwaiting_for\x18\b \x01(\tR\n" +
+	"waitingFor\"R\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
+	"\bKIND_ADD\x10\x01\x12\x0f\n" +
+	"\vKIND_REMOVE\x10\x02\x12\x15\n" +
+	"\x11KIND_FORCE_REMOVE\x10\x03B\xd8\x01\n" +
 	"\x17com.holdfast.cluster.v1B\vShardsProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1;clusterv1\xa2\x02\x03HCX\xaa\x02\x13Holdfast.Cluster.V1\xca\x02\x13Holdfast\\Cluster\\V1\xe2\x02\x1fHoldfast\\Cluster\\V1\\GPBMetadata\xea\x02\x15Holdfast::Cluster::V1b\x06proto3"
 
 var (
@@ -287,22 +460,26 @@ func file_holdfast_cluster_v1_shards_proto_rawDescGZIP() []byte {
 	return file_holdfast_cluster_v1_shards_proto_rawDescData
 }
 
-var file_holdfast_cluster_v1_shards_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_holdfast_cluster_v1_shards_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_holdfast_cluster_v1_shards_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_holdfast_cluster_v1_shards_proto_goTypes = []any{
-	(*Shard)(nil),     // 0: holdfast.cluster.v1.Shard
-	(*ShardMap)(nil),  // 1: holdfast.cluster.v1.ShardMap
-	(*SlotOwner)(nil), // 2: holdfast.cluster.v1.SlotOwner
-	(*Redirect)(nil),  // 3: holdfast.cluster.v1.Redirect
+	(ShardChange_Kind)(0), // 0: holdfast.cluster.v1.ShardChange.Kind
+	(*Shard)(nil),         // 1: holdfast.cluster.v1.Shard
+	(*ShardMap)(nil),      // 2: holdfast.cluster.v1.ShardMap
+	(*SlotOwner)(nil),     // 3: holdfast.cluster.v1.SlotOwner
+	(*Redirect)(nil),      // 4: holdfast.cluster.v1.Redirect
+	(*ShardChange)(nil),   // 5: holdfast.cluster.v1.ShardChange
 }
 var file_holdfast_cluster_v1_shards_proto_depIdxs = []int32{
-	0, // 0: holdfast.cluster.v1.ShardMap.shards:type_name -> holdfast.cluster.v1.Shard
-	2, // 1: holdfast.cluster.v1.ShardMap.slots:type_name -> holdfast.cluster.v1.SlotOwner
-	0, // 2: holdfast.cluster.v1.Redirect.shard:type_name -> holdfast.cluster.v1.Shard
-	3, // [3:3] is the sub-list for method output_type
-	3, // [3:3] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	1, // 0: holdfast.cluster.v1.ShardMap.shards:type_name -> holdfast.cluster.v1.Shard
+	3, // 1: holdfast.cluster.v1.ShardMap.slots:type_name -> holdfast.cluster.v1.SlotOwner
+	1, // 2: holdfast.cluster.v1.Redirect.shard:type_name -> holdfast.cluster.v1.Shard
+	0, // 3: holdfast.cluster.v1.ShardChange.kind:type_name -> holdfast.cluster.v1.ShardChange.Kind
+	4, // [4:4] is the sub-list for method output_type
+	4, // [4:4] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_cluster_v1_shards_proto_init() }
@@ -315,13 +492,14 @@ func file_holdfast_cluster_v1_shards_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_cluster_v1_shards_proto_rawDesc), len(file_holdfast_cluster_v1_shards_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   4,
+			NumEnums:      1,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_holdfast_cluster_v1_shards_proto_goTypes,
 		DependencyIndexes: file_holdfast_cluster_v1_shards_proto_depIdxs,
+		EnumInfos:         file_holdfast_cluster_v1_shards_proto_enumTypes,
 		MessageInfos:      file_holdfast_cluster_v1_shards_proto_msgTypes,
 	}.Build()
 	File_holdfast_cluster_v1_shards_proto = out.File

@@ -26,3 +26,10 @@ http:
       body: "*"
     - selector: holdfast.admin.v1.AdminService.ListShards
       get: /v1/shards
+    - selector: holdfast.admin.v1.AdminService.AddShard
+      post: /v1/shards
+      body: "*"
+    - selector: holdfast.admin.v1.AdminService.RemoveShard
+      delete: /v1/shards/{name}
+    - selector: holdfast.admin.v1.AdminService.GetShardChange
+      get: /v1/shard-change

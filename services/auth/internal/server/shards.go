@@ -83,6 +83,27 @@ func (s *Server) GetShardMap(context.Context, *authv1.GetShardMapRequest) (*auth
 	return &authv1.GetShardMapResponse{Map: shardMap}, nil
 }
 
+// AddShard implements AuthService.
+func (s *Server) AddShard(ctx context.Context, request *authv1.AddShardRequest) (*authv1.AddShardResponse, error) {
+	if err := checkShards([]*clusterv1.Shard{{Name: request.GetName(), Address: request.GetAddress()}}); err != nil {
+		return nil, err
+	}
+	change, err := s.mover.Add(ctx, request)
+	return &authv1.AddShardResponse{Change: change}, err
+}
+
+// RemoveShard implements AuthService.
+func (s *Server) RemoveShard(ctx context.Context, request *authv1.RemoveShardRequest) (*authv1.RemoveShardResponse, error) {
+	change, err := s.mover.Remove(ctx, request)
+	return &authv1.RemoveShardResponse{Change: change}, err
+}
+
+// GetShardChange implements AuthService.
+func (s *Server) GetShardChange(context.Context, *authv1.GetShardChangeRequest) (*authv1.GetShardChangeResponse, error) {
+	change, err := s.mover.Progress()
+	return &authv1.GetShardChangeResponse{Change: change}, err
+}
+
 func (s *Server) startRouter() {
 	s.router = shard.NewRouter(shard.Config{
 		Dialer:    s.config.Dialer,

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -48,6 +50,34 @@ func Sessions(tx *bbolt.Tx, tokenID string) iter.Seq[Entry] {
 			}
 		}
 	}
+}
+
+// SessionsInSlot returns the indexed sessions of a slot.
+func SessionsInSlot(tx *bbolt.Tx, slot ident.Slot) []ident.Handle {
+	var sessions []ident.Handle
+	// A slot is the first ten bits of a handle, and a key starts with the handle.
+	first := fmt.Appendf(nil, "%016x", uint64(slot)<<54)
+	cursor := tx.Bucket(bySessionBucket).Cursor()
+	for key, _ := cursor.Seek(first); key != nil; key, _ = cursor.Next() {
+		session := ident.Handle(key[:len(first)])
+		if session.Slot() != slot {
+			break
+		}
+		sessions = append(sessions, session)
+	}
+	return slices.Compact(sessions)
+}
+
+func clearIndex(tx *bbolt.Tx) error {
+	for _, name := range [][]byte{byTokenBucket, bySessionBucket, countsBucket, dropsBucket} {
+		if err := tx.DeleteBucket(name); err != nil {
+			return err
+		}
+		if _, err := tx.CreateBucket(name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // entriesOf returns a session's entries, one for each token that has used it.

@@ -21,10 +21,13 @@ var (
 	countsBucket     = []byte("counts")     // token id, "/" → number of sessions
 	dropsBucket      = []byte("drops")      // handle → nothing
 	disksBucket      = []byte("disks")      // shard name → disk id
+	claimsBucket     = []byte("claims")     // shard name → an address that it has yet to answer at
 	singletonsBucket = []byte("singletons")
 
 	modeKey     = []byte("mode")      // StoredMode
 	shardMapKey = []byte("shard-map") // ShardMap
+	changeKey   = []byte("change")    // StoredChange
+	resetKey    = []byte("reset")     // nothing: the only shard may join with an empty file
 )
 
 // Store is auth's open file.
@@ -36,6 +39,8 @@ type Result struct {
 	Drops []ident.Handle
 	// Map is the shard map after a join.
 	Map *clusterv1.ShardMap
+	// Change is the change of shards that a command has started or found.
+	Change *clusterv1.ShardChange
 }
 
 // Open opens or creates auth's file.
@@ -43,7 +48,7 @@ func Open(path string) (*Store, error) {
 	return store.Open(path, store.Format{
 		Kind:    "auth",
 		Version: 1,
-		Buckets: [][]byte{tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, singletonsBucket},
+		Buckets: [][]byte{tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket},
 	}, apply)
 }
 
@@ -65,6 +70,18 @@ func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
 		err = store.Put(tx.Bucket(singletonsBucket), modeKey, kind.SetMode)
 	case *authv1.Command_Join:
 		result.Map, err = join(tx, kind.Join)
+	case *authv1.Command_ConfirmAddress:
+		err = confirmAddress(tx, kind.ConfirmAddress)
+	case *authv1.Command_ResetShard:
+		err = resetShard(tx)
+	case *authv1.Command_AddShard:
+		result.Change, err = editPlan(tx, Plan.add, kind.AddShard)
+	case *authv1.Command_RemoveShard:
+		result.Change, err = editPlan(tx, Plan.remove, kind.RemoveShard)
+	case *authv1.Command_BeginBatch:
+		result.Change, err = editPlan(tx, Plan.beginBatch, kind.BeginBatch)
+	case *authv1.Command_EndBatch:
+		result.Change, err = editPlan(tx, Plan.endBatch, kind.EndBatch)
 	default:
 		err = errors.New("the command is of an unknown kind")
 	}

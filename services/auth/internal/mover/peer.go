@@ -1,0 +1,85 @@
+package mover
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/grpc"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+// A peer is a connection to a shard that has just shown who it is.
+type peer struct {
+	sessionv1.SessionServiceClient
+	sessionv1.HandoffServiceClient
+	conn  *grpc.ClientConn
+	owned *sessionv1.GetSlotsResponse
+}
+
+// connect returns a peer if the shard answers under its name and in this cluster.
+func (m *Mover) connect(ctx context.Context, plan state.Plan, want *clusterv1.Shard) (*peer, error) {
+	name, address := want.GetName(), want.GetAddress()
+	conn, err := m.config.Dialer.Dial(address)
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "%v", err)
+	}
+	p := &peer{SessionServiceClient: sessionv1.NewSessionServiceClient(conn), HandoffServiceClient: sessionv1.NewHandoffServiceClient(conn), conn: conn}
+	ctx, cancel := context.WithTimeout(ctx, lease.Silence)
+	defer cancel()
+	switch p.owned, err = p.GetSlots(ctx, &sessionv1.GetSlotsRequest{}); {
+	case err != nil:
+		err = fault.New(fault.Unavailable, "shard %s does not answer at %s: %s", name, address, fault.Message(err))
+	case p.owned.GetName() != name:
+		err = fault.New(fault.Misconfigured, "the address %s leads to shard %s, not %s", address, p.owned.GetName(), name)
+	case p.owned.GetClusterId() != plan.Map.GetClusterId():
+		err = fault.New(fault.Misconfigured, "shard %s at %s belongs to cluster %s, not %s: check its --auth",
+			name, address, p.owned.GetClusterId(), plan.Map.GetClusterId())
+	default:
+		return p, nil
+	}
+	p.close()
+	return nil, err
+}
+
+// probe asks a shard what it owns.
+func (m *Mover) probe(ctx context.Context, plan state.Plan, want *clusterv1.Shard) (*sessionv1.GetSlotsResponse, error) {
+	p, err := m.connect(ctx, plan, want)
+	if err != nil {
+		return nil, err
+	}
+	p.close()
+	return p.owned, nil
+}
+
+// reach connects to a member of the cluster. A lost one's peer is nil.
+func (m *Mover) reach(ctx context.Context, plan state.Plan, name string) (p *peer, err error) {
+	if !plan.Lost(name) {
+		p, err = m.connect(ctx, plan, m.route(plan.Member(name)))
+	}
+	return p, err
+}
+
+// route says where auth finds a member.
+func (m *Mover) route(member *clusterv1.Shard) *clusterv1.Shard {
+	for _, given := range m.config.Addresses {
+		if given.GetName() == member.GetName() {
+			return given
+		}
+	}
+	return member
+}
+
+func (p *peer) failed(step string, err error) error {
+	return fmt.Errorf("shard %s cannot %s the slots: %s", p.owned.GetName(), step, fault.Message(err))
+}
+
+func (p *peer) close() {
+	if p != nil {
+		_ = p.conn.Close() // fails only if it is closed already
+	}
+}

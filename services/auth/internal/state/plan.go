@@ -1,0 +1,195 @@
+package state
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"go.etcd.io/bbolt"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+// A Plan is where the slots are, and the latest change to where they belong.
+type Plan struct {
+	Map    *clusterv1.ShardMap
+	Change *authv1.StoredChange
+}
+
+// ReadPlan returns the plan, or an Unavailable fault before the first join.
+func ReadPlan(tx *bbolt.Tx) (Plan, error) {
+	shardMap, err := ShardMap(tx)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{Map: shardMap, Change: new(authv1.StoredChange)}
+	_, err = store.Get(tx.Bucket(singletonsBucket), changeKey, plan.Change)
+	return plan, err
+}
+
+// Member returns the map's entry for a shard, or nil.
+func (p Plan) Member(name string) *clusterv1.Shard { return shardNamed(p.Map, name) }
+
+// Lost reports whether a shard is being removed by force.
+func (p Plan) Lost(name string) bool { return slices.Contains(p.Change.GetLost(), name) }
+
+// Running reports whether a change is under way.
+func (p Plan) Running() bool {
+	return p.Change.GetProgress() != nil && !p.Change.GetProgress().GetDone()
+}
+
+// NextBatch returns all the slots that one shard must hand to one other, or nil.
+// Those of a lost shard go first, since nobody serves them.
+func (p Plan) NextBatch() *authv1.Batch {
+	misplaced := p.misplaced()
+	if len(misplaced) == 0 {
+		return nil
+	}
+	first := misplaced[max(0, slices.IndexFunc(misplaced, func(t transfer) bool { return p.Lost(t.source) }))]
+	batch := &authv1.Batch{Source: first.source, Target: first.target}
+	for _, t := range misplaced {
+		if t.source == first.source && t.target == first.target {
+			batch.Slots = append(batch.Slots, t.slot)
+		}
+	}
+	for _, owner := range p.Map.GetSlots() {
+		batch.Epoch = max(batch.GetEpoch(), owner.GetEpoch()+1)
+	}
+	return batch
+}
+
+type transfer struct {
+	slot           uint32
+	source, target string
+}
+
+func (p Plan) misplaced() []transfer {
+	var transfers []transfer
+	for slot, target := range shard.Propose(p.membersExcept(p.Change.GetLeaving())) {
+		if source := p.Map.GetSlots()[slot].GetShard(); source != target {
+			transfers = append(transfers, transfer{uint32(slot), source, target})
+		}
+	}
+	return transfers
+}
+
+func (p Plan) membersExcept(excluded []string) []string {
+	var names []string
+	for _, member := range p.Map.GetShards() {
+		if !slices.Contains(excluded, member.GetName()) {
+			names = append(names, member.GetName())
+		}
+	}
+	return names
+}
+
+// editPlan applies one command, and completes the change if nothing is left to move.
+func editPlan[C any](tx *bbolt.Tx, edit func(Plan, C) error, command C) (*clusterv1.ShardChange, error) {
+	p, err := ReadPlan(tx)
+	if err != nil {
+		return nil, err
+	}
+	if err := edit(p, command); err != nil {
+		return nil, err
+	}
+	progress := p.Change.GetProgress()
+	progress.RemainingSlots = uint32(len(p.misplaced()))
+	if progress.GetRemainingSlots() == 0 && p.Change.GetBatch() == nil {
+		for _, name := range p.Change.GetLeaving() {
+			p.Map.Shards = slices.DeleteFunc(p.Map.Shards, func(s *clusterv1.Shard) bool { return s.GetName() == name })
+			err = errors.Join(err, tx.Bucket(claimsBucket).Delete([]byte(name)))
+		}
+		progress.Done, p.Change.Leaving, p.Change.Lost = true, nil, nil
+	}
+	p.Map.Version++
+	singletons := tx.Bucket(singletonsBucket)
+	return progress, errors.Join(err, store.Put(singletons, shardMapKey, p.Map), store.Put(singletons, changeKey, p.Change))
+}
+
+func (p Plan) add(request *authv1.AddShardRequest) error {
+	name := request.GetName()
+	member := p.Member(name)
+	switch {
+	case member != nil && member.GetAddress() != request.GetAddress():
+		return fault.New(fault.Conflict, "shard %s is in the cluster already, at %s", name, member.GetAddress())
+	case p.latestIs(clusterv1.ShardChange_KIND_ADD, name):
+		return nil
+	case p.Running():
+		return p.busy()
+	case member == nil:
+		p.Map.Shards = append(p.Map.Shards, &clusterv1.Shard{Name: name, Address: request.GetAddress()})
+		slices.SortFunc(p.Map.Shards, func(a, b *clusterv1.Shard) int { return strings.Compare(a.GetName(), b.GetName()) })
+	}
+	p.start(clusterv1.ShardChange_KIND_ADD, name)
+	return nil
+}
+
+func (p Plan) remove(request *authv1.RemoveShardRequest) error {
+	name, kind := request.GetName(), clusterv1.ShardChange_KIND_REMOVE
+	if request.GetForce() {
+		kind = clusterv1.ShardChange_KIND_FORCE_REMOVE
+	}
+	switch {
+	case p.latestIs(kind, name):
+		return nil
+	case p.Member(name) == nil:
+		return fault.New(fault.Invalid, "the cluster has no shard %.64q", name)
+	case p.Running() && !request.GetForce():
+		return p.busy()
+	case slices.Equal(p.membersExcept(p.Change.GetLost()), []string{name}):
+		return fault.New(fault.Conflict, "shard %s is the last one: add another first, or if its file is gone see `holdfast shards reset`", name)
+	}
+	p.start(kind, name)
+	p.Change.Leaving = append(p.Change.Leaving, name)
+	if request.GetForce() {
+		p.Change.Lost = append(p.Change.Lost, name)
+	}
+	if len(p.membersExcept(p.Change.GetLeaving())) == 0 {
+		// The only live shard was leaving for the one that died, so it stays.
+		p.Change.Leaving = slices.Clone(p.Change.GetLost())
+	}
+	return nil
+}
+
+func (p Plan) latestIs(kind clusterv1.ShardChange_Kind, name string) bool {
+	return p.Change.GetProgress().GetKind() == kind && p.Change.GetProgress().GetShard() == name
+}
+
+func (p Plan) start(kind clusterv1.ShardChange_Kind, name string) {
+	p.Change.Progress = &clusterv1.ShardChange{Number: p.Change.GetProgress().GetNumber() + 1, Kind: kind, Shard: name}
+}
+
+func (p Plan) busy() error {
+	return fault.New(fault.Conflict, "the change to shard %s is still under way: see `holdfast shards list`", p.Change.GetProgress().GetShard())
+}
+
+func (p Plan) beginBatch(batch *authv1.Batch) error {
+	if !p.Running() || p.Change.GetBatch() != nil {
+		return fault.New(fault.Conflict, "no batch of slots is due")
+	}
+	p.Change.Batch = batch
+	return nil
+}
+
+func (p Plan) endBatch(outcome *authv1.EndBatchCommand) error {
+	batch := p.Change.GetBatch()
+	if batch == nil || batch.GetEpoch() != outcome.GetEpoch() {
+		return fault.New(fault.Conflict, "the batch of epoch %d is not under way", outcome.GetEpoch())
+	}
+	owner := batch.GetTarget()
+	if outcome.GetThawed() {
+		owner = batch.GetSource()
+	} else if !p.Lost(owner) {
+		p.Change.Progress.MovedSlots += uint32(len(batch.GetSlots()))
+		p.Change.Progress.MovedSessions += outcome.GetSessions()
+	}
+	for _, slot := range batch.GetSlots() {
+		p.Map.Slots[slot] = &clusterv1.SlotOwner{Shard: owner, Epoch: batch.GetEpoch()}
+	}
+	p.Change.Batch = nil
+	return nil
+}
