@@ -136,6 +136,15 @@ func (p *Process) AwaitExit(t testing.TB) {
 	}
 }
 
+// AwaitFailure fails the test unless the process exits with an error.
+func (p *Process) AwaitFailure(t testing.TB) {
+	t.Helper()
+	wait.For(t, p.Name+" to fail", p.exited)
+	if p.cmd.ProcessState.Success() {
+		t.Errorf("%s stopped cleanly", p.Name)
+	}
+}
+
 // Restart is Kill and then Start.
 func (p *Process) Restart(t testing.TB) {
 	t.Helper()
