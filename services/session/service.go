@@ -86,7 +86,7 @@ func New(config Config) (*Service, error) {
 	s.auth = authv1.NewAuthServiceClient(s.authConn)
 	s.serving, s.stop = context.WithCancel(context.Background())
 	telemetry.Sessions.ReadFrom(func() (int, error) {
-		return query(s, func(v ledger.View) (int, error) { return v.SessionCount(), nil })
+		return query(s, ledger.View.SessionCount)
 	})
 	return s, nil
 }

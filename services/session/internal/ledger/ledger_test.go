@@ -90,18 +90,22 @@ func TestSweepWorksInBatches(t *testing.T) {
 	f.equal(fmt.Sprint(len(first.Gone), first.More, len(second.Gone), second.More), fmt.Sprint(batchRecords, true, 1, false))
 }
 
-func TestSlotsAreClaimedOnlyAtTheFirstJoin(t *testing.T) {
+func TestOnlyALaterEpochInTheMapOverrulesTheFile(t *testing.T) {
 	f := emptyFixture(t)
 	handle := string(ident.SessionHandle("s"))
 	f.must(&sessionv1.Command{Kind: &sessionv1.Command_Found{Found: &sessionv1.Identity{Name: "a"}}})
 	f.refused(f.feed(handle, 1, "d1", "1"), fault.Unavailable)
 	f.must(joinCommand("b", 1))
-	f.must(joinCommand("a", 2))
+	f.must(joinCommand("a", 1))
 	f.refused(f.feed(handle, 1, "d1", "1"), fault.NotOwner)
+	f.must(joinCommand("a", 2))
+	f.refused(f.feed(handle, 1, "d1", "1"), fault.SessionNotFound)
 
 	owner := newFixture(t)
-	owner.must(joinCommand("b", 2))
+	owner.must(joinCommand("b", 1))
 	owner.refused(owner.feed(handle, 1, "d1", "1"), fault.SessionNotFound)
+	owner.must(joinCommand("b", 2))
+	owner.refused(owner.feed(handle, 1, "d1", "1"), fault.NotOwner)
 }
 
 func TestCallStreamIsFenced(t *testing.T) {

@@ -243,9 +243,6 @@ func (c *change) end(session *sessionv1.Session) error {
 	)
 }
 
-// SessionCount returns how many sessions the file holds.
-func (v View) SessionCount() int { return v.tx.Bucket(sessions).Stats().KeyN }
-
 // Outbox returns up to limit ended sessions that auth has yet to hear of.
 func (v View) Outbox(limit int) []string {
 	var handles []string

@@ -144,20 +144,34 @@ func (v View) Slots() (*sessionv1.GetSlotsResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	response := &sessionv1.GetSlotsResponse{
-		Name:      identity.GetName(),
-		ClusterId: identity.GetClusterId(),
-		Sessions:  uint64(v.tx.Bucket(sessions).Stats().KeyN),
+	count, err := v.SessionCount()
+	if err != nil {
+		return nil, err
 	}
+	response := &sessionv1.GetSlotsResponse{Name: identity.GetName(), ClusterId: identity.GetClusterId(), Sessions: uint64(count)}
 	for number := range ident.Slot(ident.Slots) {
-		switch s, err := v.slot(number); {
-		case err != nil:
+		s, err := v.slot(number)
+		if err != nil {
 			return nil, err
-		case s.GetOwned():
+		}
+		if s.GetOwned() {
 			response.Slots = append(response.Slots, uint32(number))
-		case s.GetPhase() != settled:
-			response.Sessions -= uint64(len(v.residents(number)))
 		}
 	}
 	return response, nil
+}
+
+// SessionCount returns how many sessions are in the slots that the shard owns.
+func (v View) SessionCount() (int, error) {
+	count := v.tx.Bucket(sessions).Stats().KeyN
+	for number := range ident.Slot(ident.Slots) {
+		s, err := v.slot(number)
+		if err != nil {
+			return 0, err
+		}
+		if !s.GetOwned() && s.GetPhase() != settled {
+			count -= len(v.residents(number))
+		}
+	}
+	return count, nil
 }
