@@ -65,6 +65,11 @@ func (s *Service) turnAway(ctx context.Context, session string) error {
 	if !ok {
 		return errLeaving
 	}
+	// Shutdown does not wait for this, and the edge must still learn that its call
+	// was not run.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.alive, cancel)()
 	if err := s.home.Release(ctx, handle, rpc.CallerFrom(ctx).GetUser()); err != nil {
 		return err
 	}
