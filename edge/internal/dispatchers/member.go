@@ -16,6 +16,10 @@ import (
 // describeEvery is long because a dispatcher announces each change.
 const describeEvery = time.Hour
 
+// lastAnswersWait is how long calls are left alone after their dispatcher has
+// ended its lease. It does so as it shuts down, with its last answers on the way.
+const lastAnswersWait = 2 * time.Second
+
 // A Dispatcher is one dispatcher process, as it described itself in one term of
 // its lease.
 type Dispatcher struct {
@@ -24,6 +28,7 @@ type Dispatcher struct {
 
 	placeByUser, draining bool
 	term                  *lease.Term
+	alive                 context.Context // see lifetime
 	// current ends with the term, or when a newer description replaces this one.
 	current context.Context
 	replace context.CancelFunc
@@ -37,7 +42,7 @@ func (d *Dispatcher) OnChange(changed func()) (stop func() bool) {
 
 // OnLost calls lost, in its own goroutine, once the dispatcher is taken for dead.
 func (d *Dispatcher) OnLost(lost func()) (stop func() bool) {
-	return context.AfterFunc(d.term.Context(), lost)
+	return context.AfterFunc(d.alive, lost)
 }
 
 // A member is one address of a Pool, and whichever process listens there.
@@ -47,7 +52,7 @@ type member struct {
 	holder      *lease.Holder
 	description *lease.Cache[*Dispatcher]
 	latest      atomic.Pointer[Dispatcher]
-	term        atomic.Pointer[lease.Term]
+	alive       atomic.Pointer[context.Context] // of the latest term
 	leave       context.CancelFunc
 }
 
@@ -76,7 +81,8 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 	if err != nil {
 		return lease.Loaded[*Dispatcher]{}, err
 	}
-	m.term.Store(term)
+	alive := lifetime(term)
+	m.alive.Store(&alive)
 	description, err := m.client.Describe(ctx, &dispatchv1.DescribeRequest{})
 	if err != nil {
 		return lease.Loaded[*Dispatcher]{Term: term}, err
@@ -87,15 +93,29 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 		placeByUser:           description.GetPlaceByUser(),
 		draining:              description.GetDraining(),
 		term:                  term,
+		alive:                 alive,
 	}
 	d.current, d.replace = context.WithCancel(term.Context())
 	return lease.Loaded[*Dispatcher]{Value: d, Term: term, MaxAge: describeEvery}, nil
 }
 
-// answers reports whether the member has a lease that is not yet taken for lost.
+// lifetime returns a context that ends when no more can come from the dispatcher
+// of a term.
+func lifetime(term *lease.Term) context.Context {
+	alive, end := context.WithCancel(context.Background())
+	context.AfterFunc(term.Context(), func() {
+		if _, onPurpose := fault.As(context.Cause(term.Context())); onPurpose {
+			time.Sleep(lastAnswersWait)
+		}
+		end()
+	})
+	return alive
+}
+
+// answers reports whether the member has a dispatcher that is not taken for dead.
 func (m *member) answers() bool {
-	term := m.term.Load()
-	return term != nil && term.Context().Err() == nil
+	alive := m.alive.Load()
+	return alive != nil && (*alive).Err() == nil
 }
 
 // available returns the member's dispatcher if it takes new work.
