@@ -30,6 +30,8 @@ const (
 	// GoServer is Holdfast with a Go server linked in.
 	GoServer    Program = "test/internal/fixture/goserver"
 	StdioServer Program = "test/internal/fixture/stdioserver"
+	// Resolving is Holdfast with the name server that TEST_DNS names.
+	Resolving Program = "test/internal/fixture/resolving"
 )
 
 var (
@@ -38,6 +40,7 @@ var (
 		Holdfast:       buildOnce(Holdfast, hasRace()),
 		HoldfastNoRace: buildOnce(HoldfastNoRace, false),
 		GoServer:       buildOnce(GoServer, hasRace()),
+		Resolving:      buildOnce(Resolving, hasRace()),
 		// It is started hundreds of times, and is not under test.
 		StdioServer: buildOnce(StdioServer, false),
 	}
