@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop]
+  build-tags: [deploy, interop, kubernetes]
   allow-parallel-runners: true
 
 linters:

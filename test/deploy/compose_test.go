@@ -1,0 +1,169 @@
+//go:build deploy
+
+// Package deploy tests docker-compose.yml and the Dockerfile on a Docker engine.
+package deploy
+
+import (
+	"flag"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/walk"
+	"github.com/holdfast-mcp/holdfast/test/internal/wire"
+)
+
+var standIns = flag.Bool("stand-ins", false, "make the base images from this machine's programs, for an engine that cannot pull")
+
+// TestCompose takes one stack through its steps, each of which builds on the last.
+func TestCompose(t *testing.T) {
+	if *standIns {
+		importStandIns(t)
+	}
+	p := newProject(t)
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+	}{
+		{"UpWithNoFileEdited", p.testUp},
+		{"OneSessionUsesBothEdges", p.testBalance},
+		{"GrpcurlReachesEachShard", p.testGrpcurl},
+		{"SessionsOutliveEveryContainer", p.testRestarts},
+		{"TwelveStepWalk", p.testWalk},
+		{"NodeServerGetsItsKey", p.testNode},
+		{"OwnGoBuild", p.testGoBuild},
+	} {
+		if !t.Run(step.name, step.run) {
+			return
+		}
+	}
+}
+
+func (p *project) testUp(t *testing.T) {
+	p.up(t)
+	want := []string{"auth", "dispatch", "dispatch", "edge", "edge", "proxy", "session-a", "session-b", "session-c"}
+	healthy := p.inspect(t, `{{if eq .State.Health.Status "healthy"}}{{index .Config.Labels "com.docker.compose.service"}}{{end}}`)
+	if slices.Sort(healthy); !slices.Equal(healthy, want) {
+		t.Errorf("healthy: %v, want %v", healthy, want)
+	}
+	for _, user := range p.inspect(t, "{{.Config.User}}.") {
+		if user != "65532:65532." && user != "101:101." {
+			t.Errorf("a container runs as %q", user)
+		}
+	}
+	published := p.inspect(t, "{{range .NetworkSettings.Ports}}{{range .}}{{.HostIp}}:{{.HostPort}}\n{{end}}{{end}}")
+	if slices.Sort(published); !slices.Equal(published, []string{"127.0.0.1:8080", "127.0.0.1:9091", "127.0.0.1:9092", "127.0.0.1:9093"}) {
+		t.Errorf("published: %v", published)
+	}
+	wire.NewClient(t, "", "127.0.0.1:8080").Do(wire.Initialize(wire.Latest)).Want(http.StatusUnauthorized)
+	p.compose(t, "--profile", "observe", "config", "--quiet")
+}
+
+func (p *project) testBalance(t *testing.T) {
+	session := p.user(t, "alice").Open()
+	served := regexp.MustCompile(`POST 200 edge=(\S+)`)
+	wait.Eventually(t, "two edges have served the session", func() bool {
+		session.Call("counter", "")
+		edges := make(map[string]bool)
+		for _, match := range served.FindAllStringSubmatch(p.compose(t, "logs", "proxy"), -1) {
+			edges[match[1]] = true
+		}
+		return len(edges) == 2
+	})
+}
+
+func (p *project) testGrpcurl(t *testing.T) {
+	header := "authorization: Bearer " + p.holdfast(t, "secret", "admin-token")
+	for _, port := range []string{"9091", "9092", "9093"} {
+		run(t, exec.Command("grpcurl", "-plaintext", "-H", header, "127.0.0.1:"+port, "holdfast.session.v1.SessionService/GetSlots"))
+	}
+}
+
+func (p *project) testRestarts(t *testing.T) {
+	client := p.user(t, "bob")
+	byShard := make(map[string]*wire.Session)
+	shardName := regexp.MustCompile(`session-[abc]`)
+	wait.Eventually(t, "each shard has a session", func() bool {
+		session := client.Open()
+		byShard[shardName.FindString(p.holdfast(t, "shards", "locate", "--json", "--", session.ID))] = session
+		return len(byShard) == 3
+	})
+	count := 0
+	countOn := func(after string) {
+		t.Helper()
+		count++
+		for shard, session := range byShard {
+			awaitService(t, session)
+			if got := session.Call("counter", ""); got != strconv.Itoa(count) {
+				t.Fatalf("after %s the session on %s counts %s, want %d", after, shard, got, count)
+			}
+		}
+	}
+	countOn("the start")
+	for _, container := range p.inspect(t, "{{.Name}}") {
+		docker(t, "restart", container)
+		countOn("the restart of " + container)
+	}
+	p.compose(t, "down")
+	p.up(t)
+	countOn("down and up")
+}
+
+// awaitService waits out an outage, during which nothing may be a 4xx.
+func awaitService(t *testing.T, session *wire.Session) {
+	t.Helper()
+	wait.Eventually(t, "the session is served", func() bool {
+		response, err := session.TryPost(wire.Tool("counter", `{"by":0}`))
+		return err == nil && response.Status < http.StatusInternalServerError && !response.Want(http.StatusOK).Reply().Failed()
+	})
+}
+
+func (p *project) testWalk(t *testing.T) {
+	goCommand(t, "build", "-trimpath", "-o", p.path("deploy/config/fixture"), "./"+string(stack.StdioServer))
+	p.up(t, "DISPATCH_ARGS=-- /config/fixture -dir /tmp")
+	walk.TwelveSteps(t, p.readyUser(t))
+}
+
+func (p *project) testNode(t *testing.T) {
+	const key = "key-of-the-upstream"
+	check(t, os.WriteFile(p.path("deploy/config/dispatch.env"), []byte("API_KEY="+key+"\n"), 0o600))
+	run(t, exec.Command("cp", "-R", filepath.Join(stack.Root(), "test/interop/node_modules"), p.path("deploy/config")))
+	p.up(t, "DISPATCH_IMAGE=node",
+		"DISPATCH_ARGS=--env API_KEY -- node /config/node_modules/@modelcontextprotocol/server-everything/dist/index.js stdio")
+	if env := p.readyUser(t).Open().Call("get-env", ""); !strings.Contains(env, key) || strings.Contains(env, "HOLDFAST_") {
+		t.Errorf("the server's environment is %s", env)
+	}
+	for _, container := range p.inspect(t, "{{.Name}} {{.Config.Env}} {{.Mounts}}") {
+		name, settings, _ := strings.Cut(container, " ")
+		if has := strings.Contains(settings, key) || strings.Contains(settings, "/config"); has != strings.Contains(name, "-dispatch-") {
+			t.Errorf("%s has the key or its folder: %t", name, has)
+		}
+	}
+}
+
+func (p *project) testGoBuild(t *testing.T) {
+	check(t, os.CopyFS(p.path("server"), os.DirFS(p.path(string(stack.GoServer)))))
+	p.up(t, "DISPATCH_IMAGE=go")
+	if reply := p.readyUser(t).Do(wire.Initialize(wire.Latest)).Want(http.StatusOK).Reply(); !strings.Contains(reply.Raw, `"name":"fixture"`) {
+		t.Errorf("initialize gave %s", reply.Raw)
+	}
+}
+
+// readyUser returns a client once every edge has found the new dispatchers.
+func (p *project) readyUser(t *testing.T) *wire.Client {
+	t.Helper()
+	for _, edge := range lines(p.compose(t, "ps", "--quiet", "edge")) {
+		wait.Eventually(t, "the edge is ready", func() bool {
+			return exec.Command("docker", "exec", edge, "holdfast", "health").Run() == nil
+		})
+	}
+	return p.user(t, "carol")
+}
