@@ -55,13 +55,11 @@ func TestLaterJoins(t *testing.T) {
 	c := newCluster(t, 0)
 	want, err := c.join("a", "disk a", "", "first", "a", "b")
 	check(t, err)
-	want.Shards[1].Address = "second"
-	want.Version++
 	for _, joiner := range [][2]string{{"b", "disk b"}, {"b", "disk b"}, {"stranger", "one disk"}, {"stranger", "another"}} {
 		got, err := c.join(joiner[0], joiner[1], "", "second", "a", "b", "stranger")
 		check(t, err)
 		if !proto.Equal(got, want) {
-			t.Fatalf("after %v: version %d with %v, want only b's address changed", joiner, got.GetVersion(), got.GetShards())
+			t.Fatalf("after %v: version %d with %v, want no change until b answers at its new address", joiner, got.GetVersion(), got.GetShards())
 		}
 	}
 	_, err = c.join("a", "disk a", want.GetClusterId(), "")
