@@ -84,11 +84,11 @@ var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 // at the paths that they have here.
 func importImage(t *testing.T, name string, programs, files []string, env ...string) {
 	t.Helper()
-	path := "/usr/local/bin"
+	path := []string{"/usr/local/bin"}
 	for _, program := range programs {
 		file, err := exec.LookPath(program)
 		check(t, err)
-		path += ":" + filepath.Dir(file)
+		path = append(path, filepath.Dir(file))
 		files = append(files, file)
 		for _, library := range libraryPath.FindAllStringSubmatch(run(t, exec.Command("ldd", file)), -1) {
 			files = append(files, filepath.Clean(library[1]))
@@ -103,7 +103,7 @@ func importImage(t *testing.T, name string, programs, files []string, env ...str
 		"--exclude", "testdata", "--exclude", "*_test.go", "--exclude", "src/cmd", "--directory", skeleton, "tmp", "--files-from", "-")
 	tar.Stdin = strings.NewReader(strings.Join(slices.Compact(slices.Sorted(slices.Values(files))), "\n"))
 	run(t, tar)
-	args := []string{"import", "--change", "ENV PATH=" + path}
+	args := []string{"import", "--change", "ENV PATH=" + strings.Join(path, ":")}
 	for _, variable := range env {
 		args = append(args, "--change", "ENV "+variable)
 	}
