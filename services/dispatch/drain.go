@@ -40,9 +40,12 @@ func (s *Service) drain() {
 		s.config.Log.Warn("ending the calls that outlasted the drain timeout", "timeout", s.config.DrainTimeout)
 	}
 	s.stopWorking(jsonrpc.OutcomeUnknown(errLeaving.Message))
+	flushing, cancel := context.WithTimeout(s.alive, flushTimeout)
+	defer cancel()
 	select {
 	case <-idle:
-	case <-time.After(flushTimeout):
+		s.home.Flush(flushing)
+	case <-flushing.Done():
 		s.config.Log.Warn("shutting down before every call's answer was delivered")
 	}
 }

@@ -138,6 +138,13 @@ func (c *Client) Attached() bool {
 	return time.Since(c.attachedAt) < attachLasts
 }
 
+// Detach ends the attachment now, so that news goes on the client's calls.
+func (c *Client) Detach() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attachedAt = time.Time{}
+}
+
 // SetSubscribed records whether the client wants a resource's updates.
 func (c *Client) SetSubscribed(uri string, subscribed bool) {
 	c.mu.Lock()

@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 
@@ -18,6 +19,7 @@ type Standalone struct {
 
 	mu       sync.Mutex
 	draining bool
+	drained  chan struct{} // closed when draining ends
 }
 
 // Standalone returns the feed of a session's standalone stream.
@@ -36,7 +38,7 @@ func (s *Standalone) Push(message []byte, pressure Pressure) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.draining {
-		s.draining = true
+		s.draining, s.drained = true, make(chan struct{})
 		go s.drain()
 	}
 	return nil
@@ -55,7 +57,9 @@ func (s *Standalone) take() []*sessionv1.Event {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	batch, _ := s.queue.Take()
-	s.draining = len(batch) > 0
+	if s.draining = len(batch) > 0; !s.draining {
+		close(s.drained)
+	}
 	return batch
 }
 
@@ -64,6 +68,19 @@ func (s *Standalone) Idle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return !s.draining
+}
+
+// Flush waits until the feed is idle, or ctx ends.
+func (s *Standalone) Flush(ctx context.Context) {
+	s.mu.Lock()
+	draining, drained := s.draining, s.drained
+	s.mu.Unlock()
+	if draining {
+		select {
+		case <-drained:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // Close refuses further messages, and frees a sender that waits.

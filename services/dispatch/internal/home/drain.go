@@ -2,6 +2,8 @@ package home
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
@@ -11,6 +13,16 @@ import (
 
 // Drain lets the running calls of a session go on when it moves elsewhere.
 func (h *Home) Drain() { h.draining.Store(true) }
+
+// Flush waits until what is queued for the sessions is in their logs, or ctx ends.
+func (h *Home) Flush(ctx context.Context) {
+	h.mu.Lock()
+	sessions := slices.Collect(maps.Values(h.sessions))
+	h.mu.Unlock()
+	for _, s := range sessions {
+		s.latest.Load().Standalone.Flush(ctx)
+	}
+}
 
 // Resident returns one of user's sessions if it is in memory. It claims none.
 func (h *Home) Resident(handle ident.Handle, user *clusterv1.User) (Guest, bool) {
@@ -23,6 +35,13 @@ func (h *Home) Resident(handle ident.Handle, user *clusterv1.User) (Guest, bool)
 func (h *Home) Release(ctx context.Context, handle ident.Handle, user *clusterv1.User) error {
 	ctx, cancel := context.WithTimeout(ctx, shardTimeout)
 	defer cancel()
+	// Only the home may feed the standalone stream.
+	if guest, ok := h.Resident(handle, user); ok {
+		guest.Client.Detach()
+		flushing, stop := context.WithTimeout(ctx, shardTimeout/2)
+		guest.Client.Standalone.Flush(flushing)
+		stop()
+	}
 	record, err := h.record(ctx, handle)
 	if err == nil && record.GetHome().GetDispatcher() == h.config.Dispatcher && ident.SameUser(record.GetUser(), user) {
 		_, err = h.setHome(ctx, record, true)
