@@ -26,11 +26,13 @@ type Client struct {
 	token string
 	hosts []string
 	turn  atomic.Uint32
+
+	transport *http.Transport
 }
 
 // NewClient returns a client that sends token, unless that is empty.
 func NewClient(t testing.TB, token string, hosts ...string) *Client {
-	return &Client{t: t, token: token, hosts: hosts}
+	return &Client{t: t, token: token, hosts: hosts, transport: transport}
 }
 
 // Header overrides a request's usual headers. An empty value removes one.
@@ -96,7 +98,7 @@ func (c *Client) send(ctx context.Context, r Request) (*Response, io.ReadCloser,
 		}
 	}
 	request.Host = r.Header["Host"]
-	response, err := transport.RoundTrip(c.route(request)) //nolint:bodyclose // The caller closes it.
+	response, err := c.transport.RoundTrip(c.route(request))
 	if err != nil {
 		return nil, nil, err
 	}
