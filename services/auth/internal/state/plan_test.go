@@ -8,6 +8,7 @@ import (
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -55,5 +56,27 @@ func loseHeir(t *testing.T, thawed bool) {
 		if owner.GetShard() != "a" || owner.GetEpoch() != want {
 			t.Fatalf("slot %d is %v, want a at epoch %d", slot, owner, want)
 		}
+	}
+}
+
+func TestShardIsRefusedWhileItIsRemovedByForce(t *testing.T) {
+	file, err := Open(filepath.Join(t.TempDir(), "auth.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	founded := &clusterv1.ShardMap{ClusterId: "c", Shards: []*clusterv1.Shard{{Name: "a"}, {Name: "b"}}}
+	for _, owner := range shard.Propose([]string{"a", "b"}) {
+		founded.Slots = append(founded.Slots, &clusterv1.SlotOwner{Shard: owner, Epoch: 1})
+	}
+	join := &authv1.Command{Kind: &authv1.Command_Join{Join: &authv1.JoinCommand{Name: "b", DiskId: "disk", Proposal: founded}}}
+	remove := &authv1.Command{Kind: &authv1.Command_RemoveShard{RemoveShard: &authv1.RemoveShardRequest{Name: "b", Force: true}}}
+	for _, command := range []*authv1.Command{join, remove} {
+		if _, err := file.Apply(t.Context(), command); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := file.Apply(t.Context(), join); !fault.Is(err, fault.Misconfigured) {
+		t.Fatalf("got %v, want a refusal that stops the shard", err)
 	}
 }

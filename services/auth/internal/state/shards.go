@@ -36,7 +36,8 @@ func join(tx *bbolt.Tx, command *authv1.JoinCommand) (*clusterv1.ShardMap, error
 			"shard %s belongs to cluster %s, but this auth keeps cluster %s: check --auth and --data", name, id, plan.Map.GetClusterId())
 	}
 	if plan.Lost(name) {
-		return nil, fault.New(fault.Unavailable, "shard %s is being removed by force, and can join again once that is done", name)
+		// A shard serves its file's slots while it waits to join, so this one must stop.
+		return nil, fault.New(fault.Misconfigured, "shard %s is being removed by force: start it again once that is done", name)
 	}
 	if member := plan.Member(name); member != nil {
 		if err := checkDisk(tx, command, plan.Map); err != nil {
