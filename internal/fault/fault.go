@@ -32,6 +32,7 @@ const (
 	NotHome         = clusterv1.Reason_REASON_NOT_HOME
 	Fenced          = clusterv1.Reason_REASON_FENCED
 	NotResumable    = clusterv1.Reason_REASON_NOT_RESUMABLE
+	ServerUnknown   = clusterv1.Reason_REASON_SERVER_UNKNOWN
 )
 
 // Error is a refusal. A gRPC handler may return it wrapped.
@@ -72,7 +73,7 @@ func code(reason Reason) codes.Code {
 		return codes.ResourceExhausted
 	case Conflict:
 		return codes.Aborted
-	case TokenUnknown, SessionNotFound:
+	case TokenUnknown, SessionNotFound, ServerUnknown:
 		return codes.NotFound
 	case NotResumable:
 		return codes.OutOfRange

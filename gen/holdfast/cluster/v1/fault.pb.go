@@ -50,6 +50,8 @@ const (
 	Reason_REASON_FENCED Reason = 12
 	// The stream is unknown, or no longer holds the position asked for.
 	Reason_REASON_NOT_RESUMABLE Reason = 13
+	// No server has the name in the endpoint.
+	Reason_REASON_SERVER_UNKNOWN Reason = 14
 )
 
 // Enum value maps for Reason.
@@ -69,6 +71,7 @@ var (
 		11: "REASON_NOT_HOME",
 		12: "REASON_FENCED",
 		13: "REASON_NOT_RESUMABLE",
+		14: "REASON_SERVER_UNKNOWN",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -85,6 +88,7 @@ var (
 		"REASON_NOT_HOME":          11,
 		"REASON_FENCED":            12,
 		"REASON_NOT_RESUMABLE":     13,
+		"REASON_SERVER_UNKNOWN":    14,
 	}
 )
 
@@ -168,7 +172,7 @@ const file_holdfast_cluster_v1_fault_proto_rawDesc = "" +
 	"\n" +
 	"\x1fholdfast/cluster/v1/fault.proto\x12\x13holdfast.cluster.v1\"<\n" +
 	"\x05Fault\x123\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1b.holdfast.cluster.v1.ReasonR\x06reason*\xd1\x02\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1b.holdfast.cluster.v1.ReasonR\x06reason*\xec\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x16\n" +
@@ -184,7 +188,8 @@ const file_holdfast_cluster_v1_fault_proto_rawDesc = "" +
 	"\x12\x13\n" +
 	"\x0fREASON_NOT_HOME\x10\v\x12\x11\n" +
 	"\rREASON_FENCED\x10\f\x12\x18\n" +
-	"\x14REASON_NOT_RESUMABLE\x10\rB\xd7\x01\n" +
+	"\x14REASON_NOT_RESUMABLE\x10\r\x12\x19\n" +
+	"\x15REASON_SERVER_UNKNOWN\x10\x0eB\xd7\x01\n" +
 	"\x17com.holdfast.cluster.v1B\n" +
 	"FaultProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1;clusterv1\xa2\x02\x03HCX\xaa\x02\x13Holdfast.Cluster.V1\xca\x02\x13Holdfast\\Cluster\\V1\xe2\x02\x1fHoldfast\\Cluster\\V1\\GPBMetadata\xea\x02\x15Holdfast::Cluster::V1b\x06proto3"
 

@@ -82,6 +82,60 @@ func (Delivery) EnumDescriptor() ([]byte, []int) {
 	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{0}
 }
 
+// Health is what the latest attempt to use a server showed.
+type Health int32
+
+const (
+	Health_HEALTH_UNSPECIFIED Health = 0
+	// It has not answered its first handshake yet.
+	Health_HEALTH_STARTING Health = 1
+	Health_HEALTH_UP       Health = 2
+	Health_HEALTH_DOWN     Health = 3
+)
+
+// Enum value maps for Health.
+var (
+	Health_name = map[int32]string{
+		0: "HEALTH_UNSPECIFIED",
+		1: "HEALTH_STARTING",
+		2: "HEALTH_UP",
+		3: "HEALTH_DOWN",
+	}
+	Health_value = map[string]int32{
+		"HEALTH_UNSPECIFIED": 0,
+		"HEALTH_STARTING":    1,
+		"HEALTH_UP":          2,
+		"HEALTH_DOWN":        3,
+	}
+)
+
+func (x Health) Enum() *Health {
+	p := new(Health)
+	*p = x
+	return p
+}
+
+func (x Health) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Health) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_dispatch_v1_dispatch_proto_enumTypes[1].Descriptor()
+}
+
+func (Health) Type() protoreflect.EnumType {
+	return &file_holdfast_dispatch_v1_dispatch_proto_enumTypes[1]
+}
+
+func (x Health) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Health.Descriptor instead.
+func (Health) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{1}
+}
+
 type DescribeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -600,6 +654,177 @@ func (*AttachResponse) Descriptor() ([]byte, []int) {
 	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{8}
 }
 
+type ListUpstreamsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUpstreamsRequest) Reset() {
+	*x = ListUpstreamsRequest{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUpstreamsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUpstreamsRequest) ProtoMessage() {}
+
+func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUpstreamsRequest.ProtoReflect.Descriptor instead.
+func (*ListUpstreamsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{9}
+}
+
+type ListUpstreamsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Upstreams     []*Upstream `protobuf:"bytes,1,rep,name=upstreams,proto3" json:"upstreams,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUpstreamsResponse) Reset() {
+	*x = ListUpstreamsResponse{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUpstreamsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUpstreamsResponse) ProtoMessage() {}
+
+func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUpstreamsResponse.ProtoReflect.Descriptor instead.
+func (*ListUpstreamsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListUpstreamsResponse) GetUpstreams() []*Upstream {
+	if x != nil {
+		return x.Upstreams
+	}
+	return nil
+}
+
+// Upstream is how one server is. It holds nothing of the server's settings that
+// could be a secret.
+type Upstream struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "stdio", "http" or "go".
+	Kind   string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Health Health `protobuf:"varint,3,opt,name=health,proto3,enum=holdfast.dispatch.v1.Health" json:"health,omitempty"`
+	// Why it last failed, while it is down.
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// How many connections are open, which for stdio is how many children run.
+	Connections uint32 `protobuf:"varint,5,opt,name=connections,proto3" json:"connections,omitempty"`
+	// Such as a name that collides or is too long.
+	Warnings      []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Upstream) Reset() {
+	*x = Upstream{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Upstream) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Upstream) ProtoMessage() {}
+
+func (x *Upstream) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
+func (*Upstream) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Upstream) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Upstream) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Upstream) GetHealth() Health {
+	if x != nil {
+		return x.Health
+	}
+	return Health_HEALTH_UNSPECIFIED
+}
+
+func (x *Upstream) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Upstream) GetConnections() uint32 {
+	if x != nil {
+		return x.Connections
+	}
+	return 0
+}
+
+func (x *Upstream) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 var File_holdfast_dispatch_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
@@ -631,15 +856,31 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x0fDeliverResponse\")\n" +
 	"\rAttachRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\"\x10\n" +
-	"\x0eAttachResponse*f\n" +
+	"\x0eAttachResponse\"\x16\n" +
+	"\x14ListUpstreamsRequest\"U\n" +
+	"\x15ListUpstreamsResponse\x12<\n" +
+	"\tupstreams\x18\x01 \x03(\v2\x1e.holdfast.dispatch.v1.UpstreamR\tupstreams\"\xbc\x01\n" +
+	"\bUpstream\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x124\n" +
+	"\x06health\x18\x03 \x01(\x0e2\x1c.holdfast.dispatch.v1.HealthR\x06health\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12 \n" +
+	"\vconnections\x18\x05 \x01(\rR\vconnections\x12\x1a\n" +
+	"\bwarnings\x18\x06 \x03(\tR\bwarnings*f\n" +
 	"\bDelivery\x12\x18\n" +
 	"\x14DELIVERY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eDELIVERY_REPLY\x10\x01\x12\x13\n" +
 	"\x0fDELIVERY_STREAM\x10\x02\x12\x17\n" +
-	"\x13DELIVERY_STANDALONE\x10\x032\xc3\x03\n" +
+	"\x13DELIVERY_STANDALONE\x10\x03*U\n" +
+	"\x06Health\x12\x16\n" +
+	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fHEALTH_STARTING\x10\x01\x12\r\n" +
+	"\tHEALTH_UP\x10\x02\x12\x0f\n" +
+	"\vHEALTH_DOWN\x10\x032\xb2\x04\n" +
 	"\x0fDispatchService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12^\n" +
-	"\bDescribe\x12%.holdfast.dispatch.v1.DescribeRequest\x1a&.holdfast.dispatch.v1.DescribeResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\bDescribe\x12%.holdfast.dispatch.v1.DescribeRequest\x1a&.holdfast.dispatch.v1.DescribeResponse\"\x03\x90\x02\x01\x12m\n" +
+	"\rListUpstreams\x12*.holdfast.dispatch.v1.ListUpstreamsRequest\x1a+.holdfast.dispatch.v1.ListUpstreamsResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\x04Call\x12!.holdfast.dispatch.v1.CallRequest\x1a\".holdfast.dispatch.v1.CallResponse0\x01\x12V\n" +
 	"\aDeliver\x12$.holdfast.dispatch.v1.DeliverRequest\x1a%.holdfast.dispatch.v1.DeliverResponse\x12S\n" +
 	"\x06Attach\x12#.holdfast.dispatch.v1.AttachRequest\x1a$.holdfast.dispatch.v1.AttachResponseB\xe1\x01\n" +
@@ -657,42 +898,50 @@ func file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP() []byte {
 	return file_holdfast_dispatch_v1_dispatch_proto_rawDescData
 }
 
-var file_holdfast_dispatch_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_holdfast_dispatch_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
-	(Delivery)(0),             // 0: holdfast.dispatch.v1.Delivery
-	(*DescribeRequest)(nil),   // 1: holdfast.dispatch.v1.DescribeRequest
-	(*DescribeResponse)(nil),  // 2: holdfast.dispatch.v1.DescribeResponse
-	(*CallRequest)(nil),       // 3: holdfast.dispatch.v1.CallRequest
-	(*CallResponse)(nil),      // 4: holdfast.dispatch.v1.CallResponse
-	(*Reply)(nil),             // 5: holdfast.dispatch.v1.Reply
-	(*DeliverRequest)(nil),    // 6: holdfast.dispatch.v1.DeliverRequest
-	(*DeliverResponse)(nil),   // 7: holdfast.dispatch.v1.DeliverResponse
-	(*AttachRequest)(nil),     // 8: holdfast.dispatch.v1.AttachRequest
-	(*AttachResponse)(nil),    // 9: holdfast.dispatch.v1.AttachResponse
-	(*v1.Handshake)(nil),      // 10: holdfast.session.v1.Handshake
-	(*v11.LeaseRequest)(nil),  // 11: holdfast.cluster.v1.LeaseRequest
-	(*v11.LeaseResponse)(nil), // 12: holdfast.cluster.v1.LeaseResponse
+	(Delivery)(0),                 // 0: holdfast.dispatch.v1.Delivery
+	(Health)(0),                   // 1: holdfast.dispatch.v1.Health
+	(*DescribeRequest)(nil),       // 2: holdfast.dispatch.v1.DescribeRequest
+	(*DescribeResponse)(nil),      // 3: holdfast.dispatch.v1.DescribeResponse
+	(*CallRequest)(nil),           // 4: holdfast.dispatch.v1.CallRequest
+	(*CallResponse)(nil),          // 5: holdfast.dispatch.v1.CallResponse
+	(*Reply)(nil),                 // 6: holdfast.dispatch.v1.Reply
+	(*DeliverRequest)(nil),        // 7: holdfast.dispatch.v1.DeliverRequest
+	(*DeliverResponse)(nil),       // 8: holdfast.dispatch.v1.DeliverResponse
+	(*AttachRequest)(nil),         // 9: holdfast.dispatch.v1.AttachRequest
+	(*AttachResponse)(nil),        // 10: holdfast.dispatch.v1.AttachResponse
+	(*ListUpstreamsRequest)(nil),  // 11: holdfast.dispatch.v1.ListUpstreamsRequest
+	(*ListUpstreamsResponse)(nil), // 12: holdfast.dispatch.v1.ListUpstreamsResponse
+	(*Upstream)(nil),              // 13: holdfast.dispatch.v1.Upstream
+	(*v1.Handshake)(nil),          // 14: holdfast.session.v1.Handshake
+	(*v11.LeaseRequest)(nil),      // 15: holdfast.cluster.v1.LeaseRequest
+	(*v11.LeaseResponse)(nil),     // 16: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_dispatch_v1_dispatch_proto_depIdxs = []int32{
 	0,  // 0: holdfast.dispatch.v1.CallRequest.delivery:type_name -> holdfast.dispatch.v1.Delivery
-	5,  // 1: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
-	10, // 2: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
-	11, // 3: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	1,  // 4: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
-	3,  // 5: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
-	6,  // 6: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
-	8,  // 7: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
-	12, // 8: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	2,  // 9: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
-	4,  // 10: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
-	7,  // 11: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
-	9,  // 12: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
-	8,  // [8:13] is the sub-list for method output_type
-	3,  // [3:8] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	6,  // 1: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
+	14, // 2: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
+	13, // 3: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
+	1,  // 4: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
+	15, // 5: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	2,  // 6: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
+	11, // 7: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
+	4,  // 8: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
+	7,  // 9: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
+	9,  // 10: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
+	16, // 11: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	3,  // 12: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
+	12, // 13: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
+	5,  // 14: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
+	8,  // 15: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
+	10, // 16: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
+	11, // [11:17] is the sub-list for method output_type
+	5,  // [5:11] is the sub-list for method input_type
+	5,  // [5:5] is the sub-list for extension type_name
+	5,  // [5:5] is the sub-list for extension extendee
+	0,  // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_dispatch_v1_dispatch_proto_init() }
@@ -710,8 +959,8 @@ func file_holdfast_dispatch_v1_dispatch_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_dispatch_v1_dispatch_proto_rawDesc), len(file_holdfast_dispatch_v1_dispatch_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   9,
+			NumEnums:      2,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

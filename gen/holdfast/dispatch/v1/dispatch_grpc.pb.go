@@ -20,11 +20,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DispatchService_Lease_FullMethodName    = "/holdfast.dispatch.v1.DispatchService/Lease"
-	DispatchService_Describe_FullMethodName = "/holdfast.dispatch.v1.DispatchService/Describe"
-	DispatchService_Call_FullMethodName     = "/holdfast.dispatch.v1.DispatchService/Call"
-	DispatchService_Deliver_FullMethodName  = "/holdfast.dispatch.v1.DispatchService/Deliver"
-	DispatchService_Attach_FullMethodName   = "/holdfast.dispatch.v1.DispatchService/Attach"
+	DispatchService_Lease_FullMethodName         = "/holdfast.dispatch.v1.DispatchService/Lease"
+	DispatchService_Describe_FullMethodName      = "/holdfast.dispatch.v1.DispatchService/Describe"
+	DispatchService_ListUpstreams_FullMethodName = "/holdfast.dispatch.v1.DispatchService/ListUpstreams"
+	DispatchService_Call_FullMethodName          = "/holdfast.dispatch.v1.DispatchService/Call"
+	DispatchService_Deliver_FullMethodName       = "/holdfast.dispatch.v1.DispatchService/Deliver"
+	DispatchService_Attach_FullMethodName        = "/holdfast.dispatch.v1.DispatchService/Attach"
 )
 
 // DispatchServiceClient is the client API for DispatchService service.
@@ -42,6 +43,8 @@ type DispatchServiceClient interface {
 	Lease(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[v1.LeaseRequest, v1.LeaseResponse], error)
 	// Describe says how to route to this dispatcher.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// ListUpstreams says how this dispatcher's servers are. It starts none.
+	ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error)
 	// Call runs a request. If it ends in a Fault, nothing was run and it may be
 	// sent again. After any other error the outcome is unknown.
 	//
@@ -83,6 +86,16 @@ func (c *dispatchServiceClient) Describe(ctx context.Context, in *DescribeReques
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DescribeResponse)
 	err := c.cc.Invoke(ctx, DispatchService_Describe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListUpstreamsResponse)
+	err := c.cc.Invoke(ctx, DispatchService_ListUpstreams_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,6 +156,8 @@ type DispatchServiceServer interface {
 	Lease(grpc.BidiStreamingServer[v1.LeaseRequest, v1.LeaseResponse]) error
 	// Describe says how to route to this dispatcher.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// ListUpstreams says how this dispatcher's servers are. It starts none.
+	ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error)
 	// Call runs a request. If it ends in a Fault, nothing was run and it may be
 	// sent again. After any other error the outcome is unknown.
 	//
@@ -172,6 +187,9 @@ func (UnimplementedDispatchServiceServer) Lease(grpc.BidiStreamingServer[v1.Leas
 }
 func (UnimplementedDispatchServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedDispatchServiceServer) ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListUpstreams not implemented")
 }
 func (UnimplementedDispatchServiceServer) Call(*CallRequest, grpc.ServerStreamingServer[CallResponse]) error {
 	return status.Error(codes.Unimplemented, "method Call not implemented")
@@ -224,6 +242,24 @@ func _DispatchService_Describe_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).Describe(ctx, req.(*DescribeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_ListUpstreams_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListUpstreamsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).ListUpstreams(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_ListUpstreams_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).ListUpstreams(ctx, req.(*ListUpstreamsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -285,6 +321,10 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _DispatchService_Describe_Handler,
+		},
+		{
+			MethodName: "ListUpstreams",
+			Handler:    _DispatchService_ListUpstreams_Handler,
 		},
 		{
 			MethodName: "Deliver",
