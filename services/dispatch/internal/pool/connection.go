@@ -133,7 +133,7 @@ func (c *connection) start(pause time.Duration) error {
 	ctx, cancel := context.WithTimeoutCause(c.lifetime, startTimeout, errSlowStart)
 	defer cancel()
 	config := &c.link.pool.config
-	transport, err := config.Server.Connect(ctx)
+	transport, err := config.Server.Connect(ctx, nil)
 	if err != nil {
 		return err
 	}

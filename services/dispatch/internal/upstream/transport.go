@@ -13,8 +13,8 @@ import (
 // A Server is an MCP server that can be connected to any number of times.
 type Server interface {
 	// Connect opens a transport on which nothing has been said yet. ctx bounds
-	// only the opening.
-	Connect(ctx context.Context) (Transport, error)
+	// only the opening. user is nil for a probe or a shared connection.
+	Connect(ctx context.Context, user *clusterv1.User) (Transport, error)
 }
 
 // A Transport carries the JSON-RPC messages of one connection.

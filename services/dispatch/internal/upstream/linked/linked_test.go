@@ -42,7 +42,7 @@ func connect(t *testing.T, handle func(context.Context, *mcp.CallToolRequest) (a
 		})
 	w := &wire{t: t}
 	var err error
-	w.Transport, err = New(server, state.NewClient(statetest.NewRouter(t)), slog.New(slog.NewTextHandler(&w.log, nil))).Connect(t.Context())
+	w.Transport, err = New(server, state.NewClient(statetest.NewRouter(t)), slog.New(slog.NewTextHandler(&w.log, nil))).Connect(t.Context(), nil)
 	if err != nil {
 		t.Fatal(err)
 	}

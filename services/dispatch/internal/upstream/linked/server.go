@@ -38,7 +38,7 @@ type (
 )
 
 // Connect opens a session.
-func (s *Server) Connect(ctx context.Context) (upstream.Transport, error) {
+func (s *Server) Connect(ctx context.Context, _ *clusterv1.User) (upstream.Transport, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

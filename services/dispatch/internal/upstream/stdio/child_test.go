@@ -67,7 +67,7 @@ func play(part string, args []string) {
 		must(os.Stdin.Read(make([]byte, 1)))
 		os.Exit(3)
 	case "holdfast":
-		defer must(must(New(playing("stubborn-parent", args...))).Connect(context.Background())).Close()
+		defer must(must(New(playing("stubborn-parent", args...))).Connect(context.Background(), nil)).Close()
 		fmt.Println("connected")
 		must(io.Copy(io.Discard, os.Stdin))
 		guard.mu.Lock()

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -22,7 +23,7 @@ const (
 	defaultGrace           = 2 * time.Second
 )
 
-// Config describes the command.
+// Config describes the command. Args, Env and Dir may hold upstream.UserMarker.
 type Config struct {
 	// Name is what logs and errors call the server.
 	Name string
@@ -31,7 +32,8 @@ type Config struct {
 	Args    []string
 	// Env holds NAME=VALUE entries, which add to the few that a child inherits.
 	Env []string
-	// Dir is the child's working folder. Empty, it is Holdfast's own.
+	// Dir is the child's working folder. Empty, it is Holdfast's own. One that
+	// names the user is made if it is missing.
 	Dir string
 	// MaxMessageBytes limits one message from the server. The default is 32 MiB.
 	MaxMessageBytes int
@@ -41,8 +43,6 @@ type Config struct {
 // A Server starts the command for each connection.
 type Server struct {
 	config Config
-	path   string
-	env    []string
 	output *outputLog
 	// grace is how long a child is given after its input ends, and again after TERM.
 	grace time.Duration
@@ -54,29 +54,68 @@ func New(config Config) (*Server, error) {
 	config.MaxMessageBytes = cmp.Or(config.MaxMessageBytes, defaultMaxMessageBytes)
 	config.Log = cmp.Or(config.Log, slog.Default()).With("server", config.Name)
 
-	env, err := environment(config.Env)
-	if err != nil {
+	if err := check(config); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", config.Command, err)
 	}
-	path, err := locate(config)
-	if err != nil {
-		return nil, fmt.Errorf("cannot run %q: %w", config.Command, err)
+	return &Server{config: config, output: newOutputLog(config.Log), grace: defaultGrace}, nil
+}
+
+func check(config Config) error {
+	sample := config.forUser(nil)
+	if _, err := environment(sample.Env); err != nil {
+		return err
 	}
-	return &Server{config: config, path: path, env: env, output: newOutputLog(config.Log), grace: defaultGrace}, nil
+	if sample.Dir != config.Dir { // it is made when its user first needs it
+		if !filepath.IsAbs(config.Command) && filepath.Base(config.Command) != config.Command {
+			return nil
+		}
+		sample.Dir = ""
+	}
+	_, err := locate(sample)
+	return err
+}
+
+func (c Config) forUser(user *clusterv1.User) Config {
+	expand := func(texts []string) []string {
+		expanded := make([]string, len(texts))
+		for i, text := range texts {
+			expanded[i] = upstream.ExpandUser(text, user)
+		}
+		return expanded
+	}
+	c.Args, c.Env, c.Dir = expand(c.Args), expand(c.Env), upstream.ExpandUser(c.Dir, user)
+	return c
 }
 
 // Connect starts a child.
-func (s *Server) Connect(ctx context.Context) (upstream.Transport, error) {
+func (s *Server) Connect(ctx context.Context, user *clusterv1.User) (upstream.Transport, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(s.path, s.config.Args...)
-	cmd.Env, cmd.Dir = s.env, s.config.Dir
-	process, err := startProcess(cmd, s.config.Log)
+	process, err := s.start(s.config.forUser(user))
 	if err != nil {
 		return nil, fmt.Errorf("server %q could not be started: %w", s.config.Name, err)
 	}
 	return newTransport(s, process), nil
+}
+
+func (s *Server) start(config Config) (*process, error) {
+	if config.Dir != s.config.Dir {
+		if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	env, err := environment(config.Env)
+	if err != nil {
+		return nil, err
+	}
+	path, err := locate(config)
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(path, config.Args...)
+	cmd.Env, cmd.Dir = env, config.Dir
+	return startProcess(cmd, config.Log)
 }
 
 // locate returns the command's absolute path.

@@ -29,7 +29,7 @@ func connect(t *testing.T, config Config) upstream.Transport {
 	if strings.HasSuffix(config.Args[1], "-parent") {
 		server.grace = 100 * time.Millisecond
 	}
-	transport := must(server.Connect(t.Context()))
+	transport := must(server.Connect(t.Context(), nil))
 	t.Cleanup(func() { _ = transport.Close() })
 	return transport
 }
@@ -176,7 +176,7 @@ func TestASendThatGivesUpLeavesNoTrace(t *testing.T) {
 func TestCloseLetsAChildLeaveByItself(t *testing.T) {
 	server := must(New(playing("echo")))
 	server.grace = lifetime
-	transport := must(server.Connect(t.Context()))
+	transport := must(server.Connect(t.Context(), nil))
 	must(0, transport.Close())
 	expectEnd(t, transport, "exit status 0")
 }
