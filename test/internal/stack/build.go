@@ -27,9 +27,12 @@ const (
 	Holdfast Program = "cmd/holdfast"
 	// HoldfastNoRace never has the race detector, which is too slow for floods.
 	HoldfastNoRace Program = Holdfast + noRaceSuffix
-	// GoServer is Holdfast with a Go server linked in.
+	// GoServer is Holdfast with a Go server linked in: the portable one, if
+	// TEST_PORTABLE gives it a name.
 	GoServer    Program = "test/internal/fixture/goserver"
 	StdioServer Program = "test/internal/fixture/stdioserver"
+	// PortableStdio is the portable server as a child.
+	PortableStdio Program = "test/internal/fixture/portable/stdio"
 	// Resolving is Holdfast with the name server that TEST_DNS names.
 	Resolving Program = "test/internal/fixture/resolving"
 )
@@ -41,8 +44,9 @@ var (
 		HoldfastNoRace: buildOnce(HoldfastNoRace, false),
 		GoServer:       buildOnce(GoServer, hasRace()),
 		Resolving:      buildOnce(Resolving, hasRace()),
-		// It is started hundreds of times, and is not under test.
-		StdioServer: buildOnce(StdioServer, false),
+		// These are started hundreds of times, and are not under test.
+		PortableStdio: buildOnce(PortableStdio, false),
+		StdioServer:   buildOnce(StdioServer, false),
 	}
 )
 

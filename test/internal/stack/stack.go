@@ -39,7 +39,9 @@ type Options struct {
 	Command []string
 	// NoCommand leaves the server out, for starter tools or a linked server.
 	NoCommand bool
-	Flags     Flags
+	// Config is given to the dispatchers, in place of the default Command.
+	Config Config
+	Flags  Flags
 	// Env is added to the environment of every process and command.
 	Env []string
 	// A cluster has 2 edges, 3 shards and 1 dispatcher unless these are set.
@@ -193,11 +195,15 @@ func (s *Stack) add(t testing.TB, name, subcommand string, flags ...string) *Pro
 // server returns the end of a command line that names the upstream.
 func (s *Stack) server(t testing.TB) []string {
 	t.Helper()
+	var config []string
+	if s.options.Config != "" {
+		config = []string{"--config", string(s.options.Config)}
+	}
 	switch {
-	case s.options.NoCommand:
-		return nil
 	case s.options.Command != nil:
-		return append([]string{"--"}, s.options.Command...)
+		return slices.Concat(config, []string{"--"}, s.options.Command)
+	case s.options.NoCommand || config != nil:
+		return config
 	default:
 		return append([]string{"--"}, s.Fixture.Command(t)...)
 	}

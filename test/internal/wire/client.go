@@ -25,6 +25,7 @@ type Client struct {
 	t     testing.TB
 	token string
 	hosts []string
+	path  string
 	turn  atomic.Uint32
 
 	transport *http.Transport
@@ -32,13 +33,18 @@ type Client struct {
 
 // NewClient returns a client that sends token, unless that is empty.
 func NewClient(t testing.TB, token string, hosts ...string) *Client {
-	return &Client{t: t, token: token, hosts: hosts, transport: transport}
+	return &Client{t: t, token: token, hosts: hosts, path: "/mcp", transport: transport}
+}
+
+// At returns a client like c for another endpoint, such as /mcp/files.
+func (c *Client) At(path string) *Client {
+	return &Client{t: c.t, token: c.token, hosts: c.hosts, path: path, transport: c.transport}
 }
 
 // Header overrides a request's usual headers. An empty value removes one.
 type Header map[string]string
 
-// A Request is a POST to /mcp unless it says otherwise.
+// A Request is a POST to its client's endpoint unless it says otherwise.
 type Request struct {
 	Method, Path string
 	Session      string
@@ -74,7 +80,7 @@ func (c *Client) Try(request Request) (*Response, error) {
 func (c *Client) WantEverywhere(status int, request Request) {
 	c.t.Helper()
 	for _, host := range c.hosts {
-		NewClient(c.t, c.token, host).Do(request).Want(status)
+		NewClient(c.t, c.token, host).At(c.path).Do(request).Want(status)
 	}
 }
 
@@ -105,7 +111,7 @@ func (c *Client) send(ctx context.Context, r Request) (*Response, io.ReadCloser,
 	return &Response{t: c.t, Status: response.StatusCode, Header: response.Header}, response.Body, nil
 }
 
-func (c *Client) url(path string) string { return "http://" + c.hosts[0] + cmp.Or(path, "/mcp") }
+func (c *Client) url(path string) string { return "http://" + c.hosts[0] + cmp.Or(path, c.path) }
 
 // route points a request at the host whose turn it is.
 func (c *Client) route(request *http.Request) *http.Request {

@@ -67,7 +67,7 @@ func (c *Client) SDKOverSSE(options *mcp.ClientOptions) *mcp.ClientSession {
 	c.t.Helper()
 	client := mcp.NewClient(&mcp.Implementation{Name: "go-sdk", Version: "1"}, options)
 	session, err := client.Connect(context.Background(),
-		&mcp.SSEClientTransport{Endpoint: c.url("/sse"), HTTPClient: &http.Client{Transport: sdkTransport{c}}}, nil)
+		&mcp.SSEClientTransport{Endpoint: c.url(strings.Replace(c.path, "/mcp", "/sse", 1)), HTTPClient: &http.Client{Transport: sdkTransport{c}}}, nil)
 	if err != nil {
 		c.t.Fatalf("connecting the Go SDK's SSE client: %v", err)
 	}
