@@ -31,11 +31,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
-const (
-	mcpPath = "/mcp"
-
-	unreadBodyTimeout = 10 * time.Second
-)
+const unreadBodyTimeout = 10 * time.Second
 
 // Config configures an Edge. A setting left zero takes its default.
 type Config struct {
@@ -106,7 +102,6 @@ func New(config Config) (*Edge, error) {
 		Dispatchers:  e.dispatchers,
 		Events:       follow.NewHub(e.shards),
 		Draining:     e.draining,
-		Endpoint:     mcpPath,
 		NoAuth:       config.NoAuth,
 		Heartbeat:    cmp.Or(config.Heartbeat, 15*time.Second),
 		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 16<<20),
@@ -115,8 +110,9 @@ func New(config Config) (*Edge, error) {
 		Log:          log,
 	})
 	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)), log)
-	e.public = telemetry.TraceHTTP(e.public, mcpPath, streamable.SSEPath, streamable.MessagePath)
-	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, log)
+	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
+		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
+	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, log)
 	return e, nil
 }
 
@@ -127,11 +123,13 @@ func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc 
 			// Even a body that no handler reads is waited for, by net/http.
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
 		}
-		switch r.URL.Path {
-		case mcpPath, mcpPath + "/":
+		if _, ok := streamable.Endpoint(r.URL.Path, streamable.MCPPath); ok {
 			return mcp(w, r)
-		case streamable.SSEPath, streamable.SSEPath + "/":
+		}
+		if _, ok := streamable.Endpoint(r.URL.Path, streamable.SSEPath); ok {
 			return sse(w, r)
+		}
+		switch r.URL.Path {
 		case streamable.MessagePath:
 			return message(w, r)
 		case "/readyz":
@@ -140,16 +138,16 @@ func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc 
 			}
 		case "/healthz":
 		default:
-			return refusal.UnknownPath.Errorf("nothing is served at this path: MCP is at %s", mcpPath)
+			return refusal.UnknownPath.Errorf("nothing is served at this path: MCP is at %s", streamable.MCPPath)
 		}
 		reply.Whole(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
 		return nil
 	}
 }
 
-// Handler serves /mcp, /sse, /message, /healthz and /readyz. It sets its own
-// deadlines, and its server must have no WriteTimeout or ReadTimeout, which
-// would cut streams.
+// Handler serves /mcp, /mcp/NAME, /sse, /sse/NAME, /message, /healthz and
+// /readyz. It sets its own deadlines, and its server must have no WriteTimeout
+// or ReadTimeout, which would cut streams.
 func (e *Edge) Handler() http.Handler { return e.public }
 
 // AdminHandler serves the REST API to the admin token.

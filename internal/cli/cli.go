@@ -56,8 +56,8 @@ func newRoot(options Options) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
-	addGroup(root, "Run:", serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand())
-	addGroup(root, "Operate:", tokenCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
+	addGroup(root, "Run:", roleCommands(options)...)
+	addGroup(root, "Operate:", tokenCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
@@ -67,6 +67,10 @@ func newRoot(options Options) *cobra.Command {
 		},
 	})
 	return root
+}
+
+func roleCommands(options Options) []*cobra.Command {
+	return []*cobra.Command{serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand()}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -16,12 +16,16 @@ var httpMethods = []string{http.MethodGet, http.MethodPost, http.MethodDelete, h
 
 // TraceHTTP gives a span to each request for one of routes, in the client's trace
 // if it names one. The span leaves out the query, which may hold a session's id.
+// The route "/base/{name}" stands for every path below /base.
 func TraceHTTP(next http.Handler, routes ...string) http.Handler {
 	if provider.Load() == nil {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		route := strings.TrimSuffix(r.URL.Path, "/")
+		if base, _, named := strings.Cut(strings.TrimPrefix(route, "/"), "/"); named {
+			route = "/" + base + "/{name}"
+		}
 		if !slices.Contains(routes, route) {
 			next.ServeHTTP(w, r)
 			return

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -35,10 +36,10 @@ type handler struct {
 }
 
 // NewHandler returns the API, which lives under /v1.
-func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, log *slog.Logger) http.Handler {
+func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, pool *dispatchers.Pool, log *slog.Logger) http.Handler {
 	h := &handler{keys: keys, log: log, logRate: rate.NewLimiter(1, 20)}
 	h.routes = runtime.NewServeMux(runtime.WithErrorHandler(h.refuse))
-	s := &service{auth: auth, shards: shards, mutualTLS: keys.TLS != nil}
+	s := &service{auth: auth, shards: shards, dispatchers: pool, mutualTLS: keys.TLS != nil}
 	// Registering a server in the same process cannot fail.
 	_ = adminv1.RegisterAdminServiceHandlerServer(context.Background(), h.routes, s)
 	h.routeBackup(s)

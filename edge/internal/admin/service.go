@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
@@ -14,9 +15,10 @@ import (
 
 type service struct {
 	adminv1.UnimplementedAdminServiceServer
-	auth      *authority.Client
-	shards    *shard.Router
-	mutualTLS bool
+	auth        *authority.Client
+	shards      *shard.Router
+	dispatchers *dispatchers.Pool
+	mutualTLS   bool
 }
 
 // askAuth waits for auth to be reachable, and then makes a call once.

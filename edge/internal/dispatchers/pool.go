@@ -93,6 +93,20 @@ func (p *Pool) For(user *clusterv1.User, session *sessionv1.Session) (*Dispatche
 	return pick(candidates, session.GetHandle()), nil
 }
 
+// Members returns the dispatcher at each address, or nil where none answers.
+func (p *Pool) Members() map[string]*Dispatcher {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	members := make(map[string]*Dispatcher, len(p.members))
+	for address, m := range p.members {
+		members[address] = nil
+		if d := m.latest.Load(); d != nil && d.term.Valid() {
+			members[address] = d
+		}
+	}
+	return members
+}
+
 // Draining returns the dispatchers that are finishing their last calls.
 func (p *Pool) Draining() []*Dispatcher {
 	p.mu.RLock()

@@ -57,6 +57,7 @@ var (
 	NotResumable       = Reason{"not_resumable", Session, http.StatusBadRequest}
 	SessionUnavailable = Reason{"session_unavailable", Session, http.StatusServiceUnavailable}
 
+	ServerUnknown       = Reason{"server_unknown", Dispatch, http.StatusNotFound}
 	DispatchUnavailable = Reason{"dispatch_unavailable", Dispatch, http.StatusServiceUnavailable}
 	OutcomeUnknown      = Reason{"outcome_unknown", Dispatch, http.StatusBadGateway}
 

@@ -68,6 +68,8 @@ func FromService(outage Reason, err error) error {
 			return TokenRevoked.Wrap(err)
 		case fault.SessionNotFound:
 			return NoSuchSession("")
+		case fault.ServerUnknown:
+			return ServerUnknown.Wrap(err)
 		case fault.NotResumable:
 			return NotResumable.Errorf("the stream cannot be resumed: %s", deliberate.Message)
 		case fault.Limit:

@@ -93,7 +93,10 @@ func (x *exchange) findSession(ctx context.Context) error {
 	if (session.GetTransport() == sessionv1.Transport_TRANSPORT_SSE) != x.overSSE {
 		return refusal.NoSuchSession("the session belongs to the other transport")
 	}
-	x.session = session
+	if x.endpoint != "" && x.endpoint != session.GetEndpoint() {
+		return refusal.NoSuchSession("the session belongs to another endpoint")
+	}
+	x.session, x.endpoint = session, session.GetEndpoint()
 	return x.checkSessionVersion()
 }
 

@@ -55,7 +55,7 @@ func (x *exchange) send(ctx context.Context, delivery dispatchv1.Delivery) (f *f
 }
 
 func (x *exchange) callRequest() *dispatchv1.CallRequest {
-	request := &dispatchv1.CallRequest{Endpoint: x.Endpoint, Delivery: dispatchv1.Delivery_DELIVERY_REPLY, Message: x.body}
+	request := &dispatchv1.CallRequest{Endpoint: x.endpoint, Delivery: dispatchv1.Delivery_DELIVERY_REPLY, Message: x.body}
 	if version := x.version(); x.session == nil && version.IsLegacy() {
 		request.ProtocolVersion = string(version)
 	}

@@ -45,8 +45,6 @@ type Config struct {
 	// Draining ends when the streams should.
 	Draining context.Context
 
-	// Endpoint is the path that is served.
-	Endpoint     string
 	NoAuth       bool
 	Heartbeat    time.Duration
 	MaxBodyBytes int
@@ -55,7 +53,7 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// A Handler serves one MCP endpoint.
+// A Handler serves the MCP endpoints.
 type Handler struct {
 	Config
 	indexed *lru.Cache[indexedPair, struct{}]
@@ -72,6 +70,8 @@ type exchange struct {
 	*Handler
 	w http.ResponseWriter
 	r *http.Request
+	// endpoint is empty for a message of the HTTP+SSE transport, until its session is found.
+	endpoint string
 	// overSSE says that the request belongs to the HTTP+SSE transport.
 	overSSE bool
 	// deadline is when the request stops waiting for unreachable services.
@@ -97,6 +97,7 @@ type exchange struct {
 // Serve is a [refusal.HandlerFunc].
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	x := h.newExchange(w, r, r.Header.Get(sessionHeader))
+	x.endpoint, _ = Endpoint(r.URL.Path, MCPPath)
 	switch r.Method {
 	case http.MethodPost:
 		return x.conclude(x.post())

@@ -80,7 +80,7 @@ func (x *exchange) openSession(home *dispatchers.Dispatcher, transport sessionv1
 	session := &sessionv1.Session{
 		User:      x.caller.GetUser(),
 		TokenId:   x.caller.GetTokenId(),
-		Endpoint:  x.Endpoint,
+		Endpoint:  x.endpoint,
 		Transport: transport,
 		Handshake: handshake,
 		Home:      &sessionv1.Home{Dispatcher: home.ID, Epoch: 1},

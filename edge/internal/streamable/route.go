@@ -63,7 +63,7 @@ func (x *exchange) deliverAll(ctx context.Context) error {
 }
 
 func (x *exchange) deliver(ctx context.Context, message jsonrpc.Message) error {
-	request := &dispatchv1.DeliverRequest{Session: string(x.handle), Endpoint: x.Endpoint, Message: message.Encode()}
+	request := &dispatchv1.DeliverRequest{Session: string(x.handle), Endpoint: x.endpoint, Message: message.Encode()}
 	if message.Kind == jsonrpc.Response {
 		return x.deliverResponse(ctx, message.ID(), request)
 	}

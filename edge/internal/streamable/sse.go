@@ -17,12 +17,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
-// The paths of the HTTP+SSE transport.
-const (
-	SSEPath     = "/sse"
-	MessagePath = "/message"
-)
-
 const sessionParameter = "sessionId"
 
 // ServeSSE is the [refusal.HandlerFunc] for SSEPath, whose one stream carries all
@@ -32,8 +26,9 @@ func (h *Handler) ServeSSE(w http.ResponseWriter, r *http.Request) error {
 	sessionID, place, _ := strings.Cut(lastEventID, ".")
 	x := h.newExchange(w, r, sessionID)
 	x.overSSE = true
+	x.endpoint, _ = Endpoint(r.URL.Path, SSEPath)
 	if r.Method != http.MethodGet {
-		return x.otherMethod("GET, OPTIONS", "use GET, or Streamable HTTP at "+h.Endpoint)
+		return x.otherMethod("GET, OPTIONS", "use GET, or Streamable HTTP at "+x.endpoint)
 	}
 	if err := x.admit(); err != nil {
 		return err
@@ -42,7 +37,7 @@ func (h *Handler) ServeSSE(w http.ResponseWriter, r *http.Request) error {
 	case !parseAccept(r.Header).events.allowed():
 		return refusal.NotAcceptable.Errorf("Accept must allow %s", reply.EventStream)
 	case x.mode == authv1.Mode_MODE_OFF:
-		return refusal.SessionsOff.Errorf("sessions are switched off, and HTTP+SSE needs one: use Streamable HTTP at %s", h.Endpoint)
+		return refusal.SessionsOff.Errorf("sessions are switched off, and HTTP+SSE needs one: use Streamable HTTP at %s", x.endpoint)
 	case lastEventID == "":
 		return x.connect()
 	case sessionID == "" || place == "":
@@ -83,10 +78,8 @@ func (x *exchange) eventID(cursor follow.Cursor) string {
 
 // messageURL is relative, so that it holds under any host and path prefix.
 func (x *exchange) messageURL() string {
-	path := strings.TrimPrefix(MessagePath, "/")
-	if strings.HasSuffix(x.r.URL.Path, "/") {
-		path = "../" + path
-	}
+	depth := strings.Count(x.r.URL.EscapedPath(), "/") - 1
+	path := strings.Repeat("../", depth) + strings.TrimPrefix(MessagePath, "/")
 	return path + "?" + url.Values{sessionParameter: {x.sessionID}}.Encode()
 }
 

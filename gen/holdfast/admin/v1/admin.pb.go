@@ -7,8 +7,9 @@
 package adminv1
 
 import (
-	v12 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	v13 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	v11 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	v12 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	v1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
@@ -508,11 +509,154 @@ func (x *LocateSessionResponse) GetMutualTls() bool {
 	return false
 }
 
+type ListUpstreamsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUpstreamsRequest) Reset() {
+	*x = ListUpstreamsRequest{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUpstreamsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUpstreamsRequest) ProtoMessage() {}
+
+func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUpstreamsRequest.ProtoReflect.Descriptor instead.
+func (*ListUpstreamsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+type ListUpstreamsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of address.
+	Dispatchers   []*DispatcherStatus `protobuf:"bytes,1,rep,name=dispatchers,proto3" json:"dispatchers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListUpstreamsResponse) Reset() {
+	*x = ListUpstreamsResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListUpstreamsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListUpstreamsResponse) ProtoMessage() {}
+
+func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListUpstreamsResponse.ProtoReflect.Descriptor instead.
+func (*ListUpstreamsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListUpstreamsResponse) GetDispatchers() []*DispatcherStatus {
+	if x != nil {
+		return x.Dispatchers
+	}
+	return nil
+}
+
+// DispatcherStatus is how one dispatcher finds its servers.
+type DispatcherStatus struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Address   string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Upstreams []*v12.Upstream        `protobuf:"bytes,2,rep,name=upstreams,proto3" json:"upstreams,omitempty"`
+	// Why it did not answer. Empty if it did.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DispatcherStatus) Reset() {
+	*x = DispatcherStatus{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DispatcherStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DispatcherStatus) ProtoMessage() {}
+
+func (x *DispatcherStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DispatcherStatus.ProtoReflect.Descriptor instead.
+func (*DispatcherStatus) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *DispatcherStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *DispatcherStatus) GetUpstreams() []*v12.Upstream {
+	if x != nil {
+		return x.Upstreams
+	}
+	return nil
+}
+
+func (x *DispatcherStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_holdfast_admin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
+	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\x1a#holdfast/dispatch/v1/dispatch.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
 	"\x14ListSessionsResponse\x128\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1c.holdfast.session.v1.SessionR\bsessions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
@@ -542,7 +686,15 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x120\n" +
 	"\x05shard\x18\x03 \x01(\v2\x1a.holdfast.cluster.v1.ShardR\x05shard\x12\x1d\n" +
 	"\n" +
-	"mutual_tls\x18\x04 \x01(\bR\tmutualTls2\xb0\t\n" +
+	"mutual_tls\x18\x04 \x01(\bR\tmutualTls\"\x16\n" +
+	"\x14ListUpstreamsRequest\"^\n" +
+	"\x15ListUpstreamsResponse\x12E\n" +
+	"\vdispatchers\x18\x01 \x03(\v2#.holdfast.admin.v1.DispatcherStatusR\vdispatchers\"\x80\x01\n" +
+	"\x10DispatcherStatus\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12<\n" +
+	"\tupstreams\x18\x02 \x03(\v2\x1e.holdfast.dispatch.v1.UpstreamR\tupstreams\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\x94\n" +
+	"\n" +
 	"\fAdminService\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12W\n" +
 	"\n" +
@@ -559,7 +711,8 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\bAddShard\x12!.holdfast.auth.v1.AddShardRequest\x1a\".holdfast.auth.v1.AddShardResponse\x12Z\n" +
 	"\vRemoveShard\x12$.holdfast.auth.v1.RemoveShardRequest\x1a%.holdfast.auth.v1.RemoveShardResponse\x12c\n" +
 	"\x0eGetShardChange\x12'.holdfast.auth.v1.GetShardChangeRequest\x1a(.holdfast.auth.v1.GetShardChangeResponse\x12b\n" +
-	"\rLocateSession\x12'.holdfast.admin.v1.LocateSessionRequest\x1a(.holdfast.admin.v1.LocateSessionResponseB\xc9\x01\n" +
+	"\rLocateSession\x12'.holdfast.admin.v1.LocateSessionRequest\x1a(.holdfast.admin.v1.LocateSessionResponse\x12b\n" +
+	"\rListUpstreams\x12'.holdfast.admin.v1.ListUpstreamsRequest\x1a(.holdfast.admin.v1.ListUpstreamsResponseB\xc9\x01\n" +
 	"\x15com.holdfast.admin.v1B\n" +
 	"AdminProtoP\x01Z>github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1;adminv1\xa2\x02\x03HAX\xaa\x02\x11Holdfast.Admin.V1\xca\x02\x11Holdfast\\Admin\\V1\xe2\x02\x1dHoldfast\\Admin\\V1\\GPBMetadata\xea\x02\x13Holdfast::Admin::V1b\x06proto3"
 
@@ -575,7 +728,7 @@ func file_holdfast_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_holdfast_admin_v1_admin_proto_rawDescData
 }
 
-var file_holdfast_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_holdfast_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_holdfast_admin_v1_admin_proto_goTypes = []any{
 	(*ListSessionsResponse)(nil),       // 0: holdfast.admin.v1.ListSessionsResponse
 	(*GetSessionResponse)(nil),         // 1: holdfast.admin.v1.GetSessionResponse
@@ -586,65 +739,73 @@ var file_holdfast_admin_v1_admin_proto_goTypes = []any{
 	(*ShardStatus)(nil),                // 6: holdfast.admin.v1.ShardStatus
 	(*LocateSessionRequest)(nil),       // 7: holdfast.admin.v1.LocateSessionRequest
 	(*LocateSessionResponse)(nil),      // 8: holdfast.admin.v1.LocateSessionResponse
-	(*v1.Session)(nil),                 // 9: holdfast.session.v1.Session
-	(*v11.ShardChange)(nil),            // 10: holdfast.cluster.v1.ShardChange
-	(*v11.Shard)(nil),                  // 11: holdfast.cluster.v1.Shard
-	(*v12.CreateTokenRequest)(nil),     // 12: holdfast.auth.v1.CreateTokenRequest
-	(*v12.ListTokensRequest)(nil),      // 13: holdfast.auth.v1.ListTokensRequest
-	(*v12.RevokeTokenRequest)(nil),     // 14: holdfast.auth.v1.RevokeTokenRequest
-	(*v1.ListSessionsRequest)(nil),     // 15: holdfast.session.v1.ListSessionsRequest
-	(*v1.GetSessionRequest)(nil),       // 16: holdfast.session.v1.GetSessionRequest
-	(*v12.GetModeRequest)(nil),         // 17: holdfast.auth.v1.GetModeRequest
-	(*v12.SetModeRequest)(nil),         // 18: holdfast.auth.v1.SetModeRequest
-	(*v12.AddShardRequest)(nil),        // 19: holdfast.auth.v1.AddShardRequest
-	(*v12.RemoveShardRequest)(nil),     // 20: holdfast.auth.v1.RemoveShardRequest
-	(*v12.GetShardChangeRequest)(nil),  // 21: holdfast.auth.v1.GetShardChangeRequest
-	(*v12.CreateTokenResponse)(nil),    // 22: holdfast.auth.v1.CreateTokenResponse
-	(*v12.ListTokensResponse)(nil),     // 23: holdfast.auth.v1.ListTokensResponse
-	(*v12.RevokeTokenResponse)(nil),    // 24: holdfast.auth.v1.RevokeTokenResponse
-	(*v12.GetModeResponse)(nil),        // 25: holdfast.auth.v1.GetModeResponse
-	(*v12.SetModeResponse)(nil),        // 26: holdfast.auth.v1.SetModeResponse
-	(*v12.AddShardResponse)(nil),       // 27: holdfast.auth.v1.AddShardResponse
-	(*v12.RemoveShardResponse)(nil),    // 28: holdfast.auth.v1.RemoveShardResponse
-	(*v12.GetShardChangeResponse)(nil), // 29: holdfast.auth.v1.GetShardChangeResponse
+	(*ListUpstreamsRequest)(nil),       // 9: holdfast.admin.v1.ListUpstreamsRequest
+	(*ListUpstreamsResponse)(nil),      // 10: holdfast.admin.v1.ListUpstreamsResponse
+	(*DispatcherStatus)(nil),           // 11: holdfast.admin.v1.DispatcherStatus
+	(*v1.Session)(nil),                 // 12: holdfast.session.v1.Session
+	(*v11.ShardChange)(nil),            // 13: holdfast.cluster.v1.ShardChange
+	(*v11.Shard)(nil),                  // 14: holdfast.cluster.v1.Shard
+	(*v12.Upstream)(nil),               // 15: holdfast.dispatch.v1.Upstream
+	(*v13.CreateTokenRequest)(nil),     // 16: holdfast.auth.v1.CreateTokenRequest
+	(*v13.ListTokensRequest)(nil),      // 17: holdfast.auth.v1.ListTokensRequest
+	(*v13.RevokeTokenRequest)(nil),     // 18: holdfast.auth.v1.RevokeTokenRequest
+	(*v1.ListSessionsRequest)(nil),     // 19: holdfast.session.v1.ListSessionsRequest
+	(*v1.GetSessionRequest)(nil),       // 20: holdfast.session.v1.GetSessionRequest
+	(*v13.GetModeRequest)(nil),         // 21: holdfast.auth.v1.GetModeRequest
+	(*v13.SetModeRequest)(nil),         // 22: holdfast.auth.v1.SetModeRequest
+	(*v13.AddShardRequest)(nil),        // 23: holdfast.auth.v1.AddShardRequest
+	(*v13.RemoveShardRequest)(nil),     // 24: holdfast.auth.v1.RemoveShardRequest
+	(*v13.GetShardChangeRequest)(nil),  // 25: holdfast.auth.v1.GetShardChangeRequest
+	(*v13.CreateTokenResponse)(nil),    // 26: holdfast.auth.v1.CreateTokenResponse
+	(*v13.ListTokensResponse)(nil),     // 27: holdfast.auth.v1.ListTokensResponse
+	(*v13.RevokeTokenResponse)(nil),    // 28: holdfast.auth.v1.RevokeTokenResponse
+	(*v13.GetModeResponse)(nil),        // 29: holdfast.auth.v1.GetModeResponse
+	(*v13.SetModeResponse)(nil),        // 30: holdfast.auth.v1.SetModeResponse
+	(*v13.AddShardResponse)(nil),       // 31: holdfast.auth.v1.AddShardResponse
+	(*v13.RemoveShardResponse)(nil),    // 32: holdfast.auth.v1.RemoveShardResponse
+	(*v13.GetShardChangeResponse)(nil), // 33: holdfast.auth.v1.GetShardChangeResponse
 }
 var file_holdfast_admin_v1_admin_proto_depIdxs = []int32{
-	9,  // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
-	9,  // 1: holdfast.admin.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
+	12, // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	12, // 1: holdfast.admin.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
 	6,  // 2: holdfast.admin.v1.ListShardsResponse.shards:type_name -> holdfast.admin.v1.ShardStatus
-	10, // 3: holdfast.admin.v1.ListShardsResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	11, // 4: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
-	12, // 5: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
-	13, // 6: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
-	14, // 7: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	15, // 8: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	16, // 9: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	2,  // 10: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
-	17, // 11: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	18, // 12: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	4,  // 13: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
-	19, // 14: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
-	20, // 15: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
-	21, // 16: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
-	7,  // 17: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
-	22, // 18: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	23, // 19: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	24, // 20: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	0,  // 21: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
-	1,  // 22: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
-	3,  // 23: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
-	25, // 24: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	26, // 25: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	5,  // 26: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
-	27, // 27: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
-	28, // 28: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
-	29, // 29: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
-	8,  // 30: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
-	18, // [18:31] is the sub-list for method output_type
-	5,  // [5:18] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	13, // 3: holdfast.admin.v1.ListShardsResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	14, // 4: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
+	11, // 5: holdfast.admin.v1.ListUpstreamsResponse.dispatchers:type_name -> holdfast.admin.v1.DispatcherStatus
+	15, // 6: holdfast.admin.v1.DispatcherStatus.upstreams:type_name -> holdfast.dispatch.v1.Upstream
+	16, // 7: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
+	17, // 8: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
+	18, // 9: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
+	19, // 10: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	20, // 11: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	2,  // 12: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
+	21, // 13: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	22, // 14: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	4,  // 15: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
+	23, // 16: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	24, // 17: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	25, // 18: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	7,  // 19: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
+	9,  // 20: holdfast.admin.v1.AdminService.ListUpstreams:input_type -> holdfast.admin.v1.ListUpstreamsRequest
+	26, // 21: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	27, // 22: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	28, // 23: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	0,  // 24: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
+	1,  // 25: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
+	3,  // 26: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
+	29, // 27: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	30, // 28: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	5,  // 29: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
+	31, // 30: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	32, // 31: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	33, // 32: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	8,  // 33: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
+	10, // 34: holdfast.admin.v1.AdminService.ListUpstreams:output_type -> holdfast.admin.v1.ListUpstreamsResponse
+	21, // [21:35] is the sub-list for method output_type
+	7,  // [7:21] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_admin_v1_admin_proto_init() }
@@ -658,7 +819,7 @@ func file_holdfast_admin_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_admin_v1_admin_proto_rawDesc), len(file_holdfast_admin_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -34,6 +34,7 @@ const (
 	AdminService_RemoveShard_FullMethodName    = "/holdfast.admin.v1.AdminService/RemoveShard"
 	AdminService_GetShardChange_FullMethodName = "/holdfast.admin.v1.AdminService/GetShardChange"
 	AdminService_LocateSession_FullMethodName  = "/holdfast.admin.v1.AdminService/LocateSession"
+	AdminService_ListUpstreams_FullMethodName  = "/holdfast.admin.v1.AdminService/ListUpstreams"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -71,6 +72,8 @@ type AdminServiceClient interface {
 	// LocateSession says which shard a session id or handle belongs to, whether
 	// or not the session exists.
 	LocateSession(ctx context.Context, in *LocateSessionRequest, opts ...grpc.CallOption) (*LocateSessionResponse, error)
+	// ListUpstreams asks every dispatcher how its servers are.
+	ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error)
 }
 
 type adminServiceClient struct {
@@ -211,6 +214,16 @@ func (c *adminServiceClient) LocateSession(ctx context.Context, in *LocateSessio
 	return out, nil
 }
 
+func (c *adminServiceClient) ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListUpstreamsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListUpstreams_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -246,6 +259,8 @@ type AdminServiceServer interface {
 	// LocateSession says which shard a session id or handle belongs to, whether
 	// or not the session exists.
 	LocateSession(context.Context, *LocateSessionRequest) (*LocateSessionResponse, error)
+	// ListUpstreams asks every dispatcher how its servers are.
+	ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -294,6 +309,9 @@ func (UnimplementedAdminServiceServer) GetShardChange(context.Context, *v1.GetSh
 }
 func (UnimplementedAdminServiceServer) LocateSession(context.Context, *LocateSessionRequest) (*LocateSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method LocateSession not implemented")
+}
+func (UnimplementedAdminServiceServer) ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListUpstreams not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -550,6 +568,24 @@ func _AdminService_LocateSession_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListUpstreams_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListUpstreamsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListUpstreams(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListUpstreams_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListUpstreams(ctx, req.(*ListUpstreamsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -608,6 +644,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "LocateSession",
 			Handler:    _AdminService_LocateSession_Handler,
+		},
+		{
+			MethodName: "ListUpstreams",
+			Handler:    _AdminService_ListUpstreams_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

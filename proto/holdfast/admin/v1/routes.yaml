@@ -33,3 +33,5 @@ http:
       delete: /v1/shards/{name}
     - selector: holdfast.admin.v1.AdminService.GetShardChange
       get: /v1/shard-change
+    - selector: holdfast.admin.v1.AdminService.ListUpstreams
+      get: /v1/upstreams

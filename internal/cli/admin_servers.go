@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+)
+
+func serversCommand() *cobra.Command {
+	return parentCommand("servers", "Inspect the MCP servers behind Holdfast",
+		adminCommand("list", "List servers with their health on each dispatcher", cobra.NoArgs, listServers))
+}
+
+func listServers(ctx context.Context, c *adminClient, _ []string) error {
+	var list adminv1.ListUpstreamsResponse
+	if err := c.call(ctx, http.MethodGet, c.url("upstreams"), nil, &list); err != nil {
+		return err
+	}
+	rows := [][]string{{"NAME", "KIND", "HEALTH", "CONNECTIONS", "DISPATCHER", "PROBLEMS"}}
+	for _, d := range list.GetDispatchers() {
+		if d.GetError() != "" {
+			rows = append(rows, []string{"", "", "", "", d.GetAddress(), d.GetError()})
+		}
+		for _, u := range d.GetUpstreams() {
+			health := strings.ToLower(strings.TrimPrefix(u.GetHealth().String(), "HEALTH_"))
+			problems := u.GetWarnings()
+			if u.GetError() != "" {
+				problems = slices.Concat([]string{u.GetError()}, problems)
+			}
+			rows = append(rows, []string{u.GetName(), u.GetKind(), health, fmt.Sprint(u.GetConnections()), d.GetAddress(), strings.Join(problems, "; ")})
+		}
+	}
+	return c.print(&list, rows...)
+}
