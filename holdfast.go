@@ -20,7 +20,8 @@ type Option struct {
 	servers []cli.LinkedServer
 }
 
-// WithServer serves server under a name, which logs and errors call it by.
+// WithServer serves server at /mcp/NAME, and with any others at /mcp. Its tools and
+// prompts keep their names there, whatever else is served.
 func WithServer(name string, server *mcp.Server) Option {
 	return Option{servers: []cli.LinkedServer{{Name: name, Server: server}}}
 }

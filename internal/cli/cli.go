@@ -69,10 +69,6 @@ func newRoot(options Options) *cobra.Command {
 	return root
 }
 
-func roleCommands(options Options) []*cobra.Command {
-	return []*cobra.Command{serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand()}
-}
-
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	root.AddGroup(&cobra.Group{ID: title, Title: title})
 	for _, command := range commands {

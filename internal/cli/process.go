@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/holdfast-mcp/holdfast/internal/config"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
@@ -41,6 +42,8 @@ type process struct {
 	grpc   *grpc.Server
 	health *health
 	stops  []func()
+	// reloadServers is nil in a process without dispatch.
+	reloadServers func(*config.File) error
 }
 
 // runProcess calls start, and stops what it started once ctx ends or a part fails.

@@ -32,12 +32,13 @@ func (s *authSettings) open(p *process, dir string, at peers) (role, error) {
 
 func authCommand() *cobra.Command {
 	var (
+		shared   processSettings
 		settings authSettings
 		dir      string
 		at       peers
 	)
-	cmd := serviceCommand("auth", "Run the auth role: tokens, revocation and the cluster's record",
-		func(p *process, _ []string) (role, error) { return settings.open(p, dir, at) })
+	cmd := shared.serviceCommand("auth", "Run the auth role: tokens, revocation and the cluster's record",
+		func(p *process) (role, error) { return settings.open(p, dir, at) })
 	settings.addFlags(cmd.Flags())
 	addDataFlag(cmd.Flags(), &dir)
 	at.addShardsFlag(cmd.Flags())

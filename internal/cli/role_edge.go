@@ -115,7 +115,7 @@ func edgeCommand() *cobra.Command {
 			})
 		},
 	}
-	shared.addFlags(cmd.Flags(), "", defaultAdminListen)
+	shared.addFlags(cmd, "", defaultAdminListen)
 	settings.addFlags(cmd.Flags())
 	at.addAuthFlag(cmd.Flags())
 	at.addShardsFlag(cmd.Flags())

@@ -37,12 +37,13 @@ func (s *sessionSettings) open(p *process, dir, name string, at peers) (*session
 
 func sessionCommand() *cobra.Command {
 	var (
+		shared    processSettings
 		settings  sessionSettings
 		dir, name string
 		at        peers
 	)
-	cmd := serviceCommand("session", "Run one session shard: records, state and event logs",
-		func(p *process, _ []string) (role, error) { return settings.open(p, dir, name, at) })
+	cmd := shared.serviceCommand("session", "Run one session shard: records, state and event logs",
+		func(p *process) (role, error) { return settings.open(p, dir, name, at) })
 	settings.addFlags(cmd.Flags())
 	addDataFlag(cmd.Flags(), &dir)
 	kind[string]{"NAME", parseShardName}.add(cmd.Flags(), &name, "name", "", "this shard's name in --shards (required)")

@@ -22,33 +22,32 @@ type serveSettings struct {
 }
 
 func serveCommand(options Options) *cobra.Command {
-	settings := serveSettings{dispatch: dispatchSettings{linked: options.Servers}}
+	settings := serveSettings{dispatch: dispatchSettings{servers: serverSet{linked: options.Servers}}}
 	cmd := &cobra.Command{
 		Use:     "serve [flags] [-- COMMAND ARGS…]",
 		Short:   "Run all four roles in one process",
-		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .",
-		RunE: func(cmd *cobra.Command, command []string) error {
+		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .\n  holdfast serve --config .cursor/mcp.json",
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			greeting := newBanner(cmd.Flags(), &settings)
 			if err := settings.useStoredSecret(settings.dir); err != nil {
 				return err
 			}
 			return settings.run(cmd, func(p *process, on ports) error {
-				return settings.start(p, on, command, greeting, cmd.OutOrStdout())
+				return settings.start(p, on, greeting, cmd.OutOrStdout())
 			})
 		},
 	}
-	takeServerCommand(cmd)
 	flags := cmd.Flags()
-	settings.addFlags(flags, defaultGRPCListen, defaultAdminListen)
+	settings.addFlags(cmd, defaultGRPCListen, defaultAdminListen)
 	addDataFlag(flags, &settings.dir)
 	settings.auth.addFlags(flags)
 	settings.session.addFlags(flags)
-	settings.dispatch.addFlags(flags)
+	settings.dispatch.addFlags(cmd, &settings.processSettings)
 	settings.edge.addFlags(flags)
 	return cmd
 }
 
-func (s *serveSettings) start(p *process, on ports, command []string, greeting banner, out io.Writer) error {
+func (s *serveSettings) start(p *process, on ports, greeting banner, out io.Writer) error {
 	self := dialable(on.grpc.Addr().String())
 	at := peers{auth: self, shards: []*clusterv1.Shard{{Name: localShard, Address: self}}, dispatch: []string{self}}
 
@@ -64,7 +63,7 @@ func (s *serveSettings) start(p *process, on ports, command []string, greeting b
 	if err != nil {
 		return err
 	}
-	dispatch, err := s.dispatch.open(p, command, at)
+	dispatch, err := s.dispatch.open(p, s.config.file, at)
 	if err != nil {
 		return err
 	}

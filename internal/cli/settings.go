@@ -22,6 +22,7 @@ const (
 // processSettings are the flags of every command that runs a role.
 type processSettings struct {
 	credentials
+	config                  configFile
 	mutual                  mutualFiles
 	grpcListen, adminListen string
 	logLevel                slog.Level
@@ -30,7 +31,9 @@ type processSettings struct {
 
 // addFlags takes the ports' defaults, where "" is off: a port that a role can do
 // without stays closed, so that the roles fit on one machine.
-func (s *processSettings) addFlags(flags *pflag.FlagSet, grpcListen, adminListen string) {
+func (s *processSettings) addFlags(cmd *cobra.Command, grpcListen, adminListen string) {
+	flags := cmd.Flags()
+	s.config.addFlag(cmd)
 	s.credentials.addFlags(flags)
 	s.mutual.addFlags(flags)
 	address.add(flags, &s.grpcListen, "grpc-listen", grpcListen, "the gRPC port, with reflection and health")
@@ -76,7 +79,7 @@ func (s *processSettings) run(cmd *cobra.Command, start func(*process, ports) er
 		if err := errors.Join(grpcErr, adminErr); err != nil {
 			return err
 		}
-		return start(p, ports{grpcPort, adminPort})
+		return s.config.follow(p, func() error { return start(p, ports{grpcPort, adminPort}) })
 	})
 }
 
@@ -103,15 +106,14 @@ func required(flags *pflag.FlagSet, name string) {
 }
 
 // serviceCommand runs one of the three gRPC services by itself.
-func serviceCommand(use, short string, open func(p *process, args []string) (role, error)) *cobra.Command {
-	var settings processSettings
+func (s *processSettings) serviceCommand(use, short string, open func(*process) (role, error)) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   use,
 		Short: short,
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return settings.run(cmd, func(p *process, on ports) error {
-				service, err := open(p, args)
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return s.run(cmd, func(p *process, on ports) error {
+				service, err := open(p)
 				if err != nil {
 					return err
 				}
@@ -123,6 +125,10 @@ func serviceCommand(use, short string, open func(p *process, args []string) (rol
 			})
 		},
 	}
-	settings.addFlags(cmd.Flags(), defaultGRPCListen, "")
+	s.addFlags(cmd, defaultGRPCListen, "")
 	return cmd
+}
+
+func roleCommands(options Options) []*cobra.Command {
+	return []*cobra.Command{serveCommand(options), edgeCommand(), sessionCommand(), dispatchCommand(options), authCommand()}
 }

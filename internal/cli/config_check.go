@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/holdfast-mcp/holdfast/internal/config"
+	"github.com/holdfast-mcp/holdfast/services/dispatch"
+)
+
+// check is --check-config. It shows nothing that a variable may have gone into.
+func (s *serverSet) check(cmd *cobra.Command, file *config.File) error {
+	servers, warnings, err := s.resolve(file)
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning)
+	}
+	if err != nil {
+		return err
+	}
+	rows := [][]string{{"SERVER", "KIND", "ENDPOINT", "PREFIX", "ISOLATION"}}
+	for _, server := range servers {
+		if obstacle := obstacleToStart(server); obstacle != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "warning: server %q cannot start here: %s\n", server.Name, obstacle)
+		}
+		rows = append(rows, []string{server.Name, serverKind(server), "/mcp/" + url.PathEscape(server.Name), server.Prefix, string(server.Isolation)})
+	}
+	if err := (&printer{out: cmd.OutOrStdout()}).print(nil, rows...); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), "The configuration is valid.")
+	return err
+}
+
+func serverKind(server dispatch.Server) string {
+	switch {
+	case server.Linked != nil:
+		return "linked"
+	case server.Command != "":
+		return "stdio"
+	default:
+		return cmp.Or(string(server.Transport), "http or sse")
+	}
+}
+
+// obstacleToStart is only a warning, since the file may be meant for another machine.
+func obstacleToStart(server dispatch.Server) string {
+	if server.Command == "" || strings.Contains(server.Dir, dispatch.UserMarker) {
+		return ""
+	}
+	if info, err := os.Stat(cmp.Or(server.Dir, ".")); err != nil || !info.IsDir() {
+		return `its "cwd" is not a folder`
+	}
+	command := server.Command
+	if server.Dir != "" && !filepath.IsAbs(command) && filepath.Base(command) != command {
+		command = filepath.Join(server.Dir, command)
+	}
+	if _, err := exec.LookPath(command); err != nil {
+		return `its "command" is not found: it must name a program alone, with the arguments in "args"`
+	}
+	return ""
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/holdfast-mcp/holdfast/internal/config"
+	"github.com/holdfast-mcp/holdfast/internal/starter"
+	"github.com/holdfast-mcp/holdfast/services/dispatch"
+)
+
+// A serverSet decides what dispatch serves: the linked servers, the command and
+// the file's servers. Only the file's have a prefix, however many there are of
+// each, so that adding a server renames no tool.
+type serverSet struct {
+	linked       []LinkedServer
+	command      []string
+	env          []string
+	isolation    dispatch.Isolation
+	forwardRoots bool
+	// starter is made once, so that a reload finds it unchanged.
+	starter []dispatch.Server
+}
+
+func (s *serverSet) addFlags(flags *pflag.FlagSet) {
+	oneOf[dispatch.Isolation]("session", "user", "shared").
+		add(flags, &s.isolation, "isolation", "session", "who shares one connection to a server")
+	flags.BoolVar(&s.forwardRoots, "forward-roots", false, "let servers ask clients for their roots")
+	flags.StringArrayVar(&s.env, "env", nil, "give the command after -- `NAME[=VALUE]`, by default with Holdfast's own value; may be repeated")
+}
+
+// resolve returns the servers, given the config file or nil.
+func (s *serverSet) resolve(file *config.File) (servers []dispatch.Server, warnings []error, err error) {
+	if servers, err = s.fixed(); err != nil {
+		return nil, nil, err
+	}
+	if len(s.env) > 0 && len(s.command) == 0 {
+		warnings = append(warnings, errors.New("--env is ignored: it is for a command after --"))
+	}
+	if file != nil && file.ListsServers() {
+		entries, more, err := file.Servers(config.Defaults{Isolation: string(s.isolation), ForwardRoots: s.forwardRoots, UserMarker: dispatch.UserMarker})
+		for _, entry := range entries {
+			if hasServer(servers, entry.Name) {
+				err = errors.Join(err, entry.At.Errorf("a linked server or the command after -- has this name"))
+			}
+			servers = append(servers, fromEntry(entry))
+		}
+		return servers, append(warnings, more...), err
+	}
+	if len(servers) > 0 {
+		return servers, warnings, nil
+	}
+	if file != nil {
+		warnings = append(warnings, fmt.Errorf(`%s has no "mcpServers" or "servers", so the starter tools are served`, file.Path()))
+	}
+	if s.starter == nil {
+		s.starter = []dispatch.Server{{Name: "starter", Linked: starter.NewServer(version()), Isolation: s.isolation, ForwardRoots: s.forwardRoots}}
+	}
+	return s.starter, warnings, nil
+}
+
+// fixed returns the servers that no reload changes.
+func (s *serverSet) fixed() ([]dispatch.Server, error) {
+	var servers []dispatch.Server
+	for _, linked := range s.linked {
+		servers = append(servers, dispatch.Server{Name: linked.Name, Linked: linked.Server})
+	}
+	if len(s.command) > 0 {
+		env, err := s.commandEnv()
+		if err != nil {
+			return nil, err
+		}
+		servers = append(servers, dispatch.Server{Name: filepath.Base(s.command[0]), Command: s.command[0], Args: s.command[1:], Env: env, Required: true})
+	}
+	for i, server := range servers {
+		if hasServer(servers[:i], server.Name) {
+			return nil, fmt.Errorf("two servers are named %q", server.Name)
+		}
+		servers[i].Isolation, servers[i].ForwardRoots = s.isolation, s.forwardRoots
+	}
+	return servers, nil
+}
+
+func (s *serverSet) commandEnv() ([]string, error) {
+	var env []string
+	for _, variable := range s.env {
+		if !strings.Contains(variable, "=") {
+			value, ok := os.LookupEnv(variable)
+			if !ok {
+				return nil, fmt.Errorf("--env %s: the variable is not set", variable)
+			}
+			variable += "=" + value
+		}
+		env = append(env, variable)
+	}
+	return env, nil
+}
+
+func hasServer(servers []dispatch.Server, name string) bool {
+	return slices.ContainsFunc(servers, func(server dispatch.Server) bool { return server.Name == name })
+}
+
+func fromEntry(entry config.Server) dispatch.Server {
+	return dispatch.Server{
+		Name: entry.Name, Prefix: entry.Prefix,
+		Command: entry.Command, Args: entry.Args, Env: entry.Env, Dir: entry.Dir,
+		URL: entry.URL, Transport: dispatch.Transport(entry.Transport), Headers: entry.Headers, CallerHeaders: entry.CallerHeaders,
+		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Timeout: entry.Timeout,
+		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots,
+	}
+}

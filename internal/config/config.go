@@ -1,0 +1,118 @@
+// Package config reads the file in which editors list MCP servers, with
+// Holdfast's own settings beside them. Its errors and warnings give the file, line
+// and key, and never the value of a variable.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// maxFileBytes leaves room for editors that keep their history in the same file.
+const maxFileBytes = 8 << 20
+
+// A File is a config file as it was when it was read.
+type File struct {
+	// Settings are the keys under "holdfast".
+	Settings []Setting
+
+	path    string
+	content string
+	// sections are "mcpServers" and "servers", which only dispatch looks into.
+	sections []value
+}
+
+// Read reads a file: YAML if its name ends in .yaml or .yml, and otherwise JSON
+// with comments and trailing commas.
+func Read(path string) (*File, error) {
+	content, err := readContent(path)
+	if err != nil {
+		return nil, err
+	}
+	return parse(path, content)
+}
+
+// Path returns the path that the file was read from.
+func (f *File) Path() string { return f.path }
+
+// ListsServers reports whether the file has a section for servers, even an empty one.
+func (f *File) ListsServers() bool { return len(f.sections) > 0 }
+
+func readContent(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if len(content) > maxFileBytes {
+		return "", fmt.Errorf("%s: the file is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	return string(content), err
+}
+
+func parse(path, content string) (*File, error) {
+	root, err := parseDocument(path, content)
+	if err != nil {
+		return nil, err
+	}
+	file, found := &File{path: path, content: content}, new(findings)
+	top := value{node: root, at: Position{File: path, Line: root.Line}, found: found}
+	if root.Kind != yaml.MappingNode {
+		top.fail(`want an object with "mcpServers" or "servers"`)
+		return nil, found.err()
+	}
+	for _, section := range top.membersNamed("mcpServers", "servers", "holdfast") {
+		if section.name == "holdfast" {
+			file.Settings = readSettings(section)
+		} else {
+			file.sections = append(file.sections, section)
+		}
+	}
+	if err := found.err(); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// editorFolders hold a project's config file one level below the project.
+var editorFolders = []string{".vscode", ".cursor", ".gemini", ".claude", ".roo"}
+
+// workspace returns the folder of the project that the file belongs to.
+func (f *File) workspace() (string, error) {
+	dir, err := filepath.Abs(filepath.Dir(f.path))
+	if slices.Contains(editorFolders, filepath.Base(dir)) {
+		dir = filepath.Dir(dir)
+	}
+	return dir, err
+}
+
+// A Position is a place in a file.
+type Position struct {
+	File string
+	Line int
+	// Key is the path to a value, such as mcpServers.files.args[0].
+	Key string
+}
+
+// Errorf returns an error that starts with the position.
+func (p Position) Errorf(format string, args ...any) error {
+	err := fmt.Errorf(format, args...)
+	if p.Key == "" {
+		return fmt.Errorf("%s:%d: %w", p.File, p.Line, err)
+	}
+	return fmt.Errorf("%s:%d: %s: %w", p.File, p.Line, p.Key, err)
+}
+
+// findings gather all that is wrong with a file, so that one edit can mend it.
+type findings struct {
+	errors, warnings []error
+}
+
+func (f *findings) err() error { return errors.Join(f.errors...) }

@@ -1,0 +1,230 @@
+package config
+
+import (
+	"maps"
+	"math"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// An entry is a server while its keys are read.
+type entry struct {
+	Server
+	vars variables
+	// declared is the kind of server that "type" names.
+	declared kind
+	// perUser is whether it refers to ${holdfast.user}.
+	perUser bool
+}
+
+// A kind of server is named by the key that it cannot do without.
+type kind string
+
+const (
+	anyKind     kind = ""
+	commandKind kind = "command"
+	urlKind     kind = "url"
+)
+
+// A serverKey is a key of an entry, and the kind of server that it is for.
+type serverKey struct {
+	kind kind
+	read func(*entry, value)
+}
+
+var serverKeys = map[string]serverKey{
+	"command": {commandKind, (*entry).readCommand},
+	"args":    {commandKind, (*entry).readArgs},
+	"env":     {commandKind, (*entry).readEnv},
+	"cwd":     {commandKind, (*entry).readDir},
+
+	"url":           {urlKind, (*entry).readURL},
+	"serverUrl":     {urlKind, (*entry).readURL},
+	"httpUrl":       {urlKind, func(e *entry, v value) { e.readURL(v); e.Transport = "http" }},
+	"headers":       {urlKind, (*entry).readHeaders},
+	"callerHeaders": {urlKind, func(e *entry, v value) { e.CallerHeaders = v.boolean() }},
+
+	"type":         {anyKind, (*entry).readType},
+	"timeout":      {anyKind, (*entry).readTimeout},
+	"isolation":    {anyKind, (*entry).readIsolation},
+	"prefix":       {anyKind, (*entry).readPrefix},
+	"includeTools": {anyKind, (*entry).readIncludeTools},
+	"excludeTools": {anyKind, func(e *entry, v value) { e.ExcludeTools = v.texts() }},
+	"forwardRoots": {anyKind, func(e *entry, v value) { e.ForwardRoots = v.boolean() }},
+	"disabled":     {anyKind, func(*entry, value) {}},
+	"enabled":      {anyKind, func(*entry, value) {}},
+}
+
+func readEntry(v value, keys []value, vars variables, defaults Defaults) Server {
+	e := entry{vars: vars, Server: Server{
+		Name: v.name, At: v.at, Prefix: unsafeInName.ReplaceAllString(v.name, "_") + "__",
+		Isolation: defaults.Isolation, ForwardRoots: defaults.ForwardRoots,
+	}}
+	keys = slices.DeleteFunc(keys, value.isNull)
+	actual := kindOf(v, keys)
+	for _, member := range keys {
+		switch key, known := serverKeys[member.name]; {
+		case !known:
+			member.warn("unknown key, ignored%s", Suggest(member.name, slices.Sorted(maps.Keys(serverKeys))))
+		case key.kind == anyKind || key.kind == actual:
+			key.read(&e, member)
+		case actual != anyKind && (len(member.node.Content) > 0 || member.node.Value != ""):
+			member.warn("ignored, since it is for a server with a %q", key.kind)
+		}
+	}
+	if e.declared != anyKind && actual != anyKind && e.declared != actual {
+		v.fail(`its "type" needs a %q, not a %q`, e.declared, actual)
+	}
+	if e.perUser && e.Isolation == "shared" {
+		v.fail(`${holdfast.user} needs "isolation" to be user or session: a shared server has no one user`)
+	}
+	return e.Server
+}
+
+// kindOf fails, and returns anyKind, unless one key says where the server is.
+func kindOf(v value, keys []value) kind {
+	var given []string
+	for _, key := range keys {
+		if slices.Contains([]string{"command", "url", "serverUrl", "httpUrl"}, key.name) {
+			given = append(given, key.name)
+		}
+	}
+	switch len(given) {
+	case 0:
+		v.fail(`want a "command" or a "url"`)
+	case 1:
+		return serverKeys[given[0]].kind
+	default:
+		v.fail("want %q or %q, not both", given[0], given[1])
+	}
+	return anyKind
+}
+
+// expand also reports whether it could, so that one fault makes one error.
+func (e *entry) expand(v value) (text string, ok bool) {
+	before := len(v.found.errors)
+	text = e.vars.expand(v)
+	e.perUser = e.perUser || strings.Contains(text, e.vars.user)
+	return text, len(v.found.errors) == before
+}
+
+func (e *entry) readCommand(v value) {
+	command, ok := e.expand(v)
+	switch {
+	case ok && command == "":
+		v.fail("the command is empty")
+	case strings.Contains(command, e.vars.user):
+		v.fail("${holdfast.user} may be in args, env, cwd, url and headers, but not in the command")
+	}
+	e.Command = command
+}
+
+func (e *entry) readArgs(v value) {
+	for _, item := range v.items() {
+		arg, _ := e.expand(item)
+		e.Args = append(e.Args, arg)
+	}
+}
+
+func (e *entry) readEnv(v value) {
+	for _, member := range slices.DeleteFunc(v.members(), value.isNull) {
+		if member.name == "" || strings.ContainsAny(member.name, "=\x00") {
+			member.fail("this cannot be the name of a variable")
+		}
+		text, _ := e.expand(member)
+		e.Env = append(e.Env, member.name+"="+text)
+	}
+}
+
+func (e *entry) readDir(v value) {
+	if e.Dir, _ = e.expand(v); !filepath.IsAbs(e.Dir) {
+		e.Dir = filepath.Join(e.vars.workspace, e.Dir)
+	}
+}
+
+func (e *entry) readURL(v value) {
+	text, ok := e.expand(v)
+	e.URL = strings.TrimSpace(text)
+	u, err := url.Parse(strings.ReplaceAll(e.URL, e.vars.user, "user"))
+	if ok && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		v.fail("want a URL that starts with http:// or https://") // err would show the URL
+	}
+}
+
+func (e *entry) readHeaders(v value) {
+	e.Headers = make(http.Header)
+	for _, member := range slices.DeleteFunc(v.members(), value.isNull) {
+		text, _ := e.expand(member)
+		text = strings.TrimSpace(text) // a secret from a file often ends in a newline
+		switch {
+		case !httpguts.ValidHeaderFieldName(member.name):
+			member.fail("this cannot be the name of a header")
+		case !httpguts.ValidHeaderFieldValue(strings.ReplaceAll(text, e.vars.user, "user")):
+			member.fail("a header cannot hold a line break or a control character")
+		case e.Headers.Values(member.name) != nil:
+			member.fail("the header is given twice")
+		}
+		e.Headers.Set(member.name, text)
+	}
+}
+
+func (e *entry) readType(v value) {
+	switch strings.ToLower(v.node.Value) {
+	case "stdio", "local":
+		e.declared = commandKind
+	case "http", "streamable-http", "streamable_http", "streamablehttp":
+		e.declared, e.Transport = urlKind, "http"
+	case "sse":
+		e.declared, e.Transport = urlKind, "sse"
+	default:
+		v.fail("want stdio, http or sse")
+	}
+}
+
+// Editors disagree on the unit of a bare timeout. Gemini CLI counts milliseconds;
+// Cline and Roo Code count seconds, up to an hour.
+const (
+	leastMilliseconds = 1000
+	mostSeconds       = 3600
+)
+
+func (e *entry) readTimeout(v value) {
+	text := v.node.Value
+	number, err := strconv.ParseFloat(text, 64)
+	bare := err == nil && number != 0
+	if bare && number < leastMilliseconds {
+		text = strconv.FormatFloat(number, 'f', -1, 64) + "s"
+	} else if bare {
+		text = strconv.FormatFloat(math.Round(number), 'f', -1, 64) + "ms"
+	}
+	if e.Timeout, err = time.ParseDuration(text); err != nil || e.Timeout < 0 {
+		v.fail(`want milliseconds, or a time such as "90s"`)
+	} else if bare && number <= mostSeconds {
+		v.warn("read as %q: editors differ on the unit, so write it out", text)
+	}
+}
+
+func (e *entry) readIsolation(v value) {
+	if e.Isolation = v.node.Value; !slices.Contains([]string{"session", "user", "shared"}, e.Isolation) {
+		v.fail("want session, user or shared")
+	}
+}
+
+func (e *entry) readPrefix(v value) {
+	if e.Prefix = v.text(); unsafeInName.MatchString(e.Prefix) {
+		v.warn(`some clients refuse tool names with more than letters, digits, "_" and "-"`)
+	}
+}
+
+func (e *entry) readIncludeTools(v value) {
+	if e.IncludeTools = v.texts(); len(e.IncludeTools) == 0 {
+		v.warn(`an empty list leaves every tool in: to have none, set "disabled"`)
+	}
+}
