@@ -1,32 +1,124 @@
-// Package remote connects to an MCP server over HTTP.
+// Package remote connects to an MCP server over Streamable HTTP, or over the
+// HTTP+SSE transport that came before it. A call is sent a second time only if
+// the server has said that it never ran.
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
-// Config describes the server.
-type Config struct {
-	Name, URL, Transport string
-	Headers              http.Header
-	CallerHeaders        bool
-	MaxMessageBytes      int
-	Log                  *slog.Logger
+const (
+	defaultMaxMessageBytes = 32 << 20
+
+	transportHTTP = "http"
+	transportSSE  = "sse"
+
+	dialTimeout = 10 * time.Second
+	pingAfter   = 30 * time.Second
+	// idleTimeout is under the five seconds after which Node and uvicorn hang up.
+	// A POST that crossed such a hang-up would have an unknown outcome.
+	idleTimeout = 4 * time.Second
+	maxIdle     = 256
+)
+
+// reservedHeaders cannot be configured. Given an idempotency key, net/http would
+// repeat a POST whose connection broke.
+var reservedHeaders = []string{
+	headerSession, headerVersion, headerLastEvent, headerSubject, headerIssuer, headerScopes,
+	"Idempotency-Key", "X-Idempotency-Key",
 }
 
-// A Server opens one session for each connection.
-type Server struct{}
+// Config describes the server. URL and Headers may hold upstream.UserMarker.
+type Config struct {
+	// Name is what logs and errors call the server.
+	Name string
+	URL  string
+	// Transport is "http" or "sse". Empty, it is "http" unless the server refuses that.
+	Transport string
+	Headers   http.Header
+	// CallerHeaders adds headers that name the user whom a request is made for.
+	CallerHeaders bool
+	// MaxMessageBytes limits one message from the server. The default is 32 MiB.
+	MaxMessageBytes int
+	Log             *slog.Logger
+}
 
-// New checks the settings.
-func New(Config) (*Server, error) { return &Server{}, nil }
+// A Server opens one session for each connection. They share its sockets.
+type Server struct {
+	config  Config
+	sockets *http.Transport
+}
 
-// Connect opens a transport.
-func (*Server) Connect(context.Context, *clusterv1.User) (upstream.Transport, error) {
-	return nil, errors.ErrUnsupported
+// New checks the settings, without reaching for the server.
+func New(config Config) (*Server, error) {
+	config.MaxMessageBytes = cmp.Or(config.MaxMessageBytes, defaultMaxMessageBytes)
+	config.Log = cmp.Or(config.Log, slog.Default()).With("server", config.Name)
+	if !slices.Contains([]string{"", transportHTTP, transportSSE}, config.Transport) {
+		return nil, fmt.Errorf("the transport %q is neither %q nor %q", config.Transport, transportHTTP, transportSSE)
+	}
+	if _, _, err := config.forUser(nil); err != nil {
+		return nil, err
+	}
+	return &Server{config: config, sockets: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: pingAfter},
+		IdleConnTimeout:     idleTimeout,
+		MaxIdleConnsPerHost: maxIdle,
+		// A compressor holds events back until its buffer fills.
+		DisableCompression: true,
+	}}, nil
+}
+
+// Connect returns a transport, which first reaches the server with initialize.
+func (s *Server) Connect(ctx context.Context, user *clusterv1.User) (upstream.Transport, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	address, header, err := s.config.forUser(user)
+	if err != nil {
+		return nil, err
+	}
+	return newTransport(&client{Server: s, address: address, header: header, user: user}), nil
+}
+
+// forUser returns the URL and headers. Either may hold a secret, so its errors
+// quote neither.
+func (c Config) forUser(user *clusterv1.User) (*url.URL, http.Header, error) {
+	address, err := url.Parse(upstream.ExpandUser(c.URL, user))
+	if err != nil || address.Scheme != "http" && address.Scheme != "https" || address.Hostname() == "" {
+		return nil, nil, errors.New("the URL is not a valid http:// or https:// address")
+	}
+	header := make(http.Header)
+	for name, values := range c.Headers {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return nil, nil, errors.New("a header's name has a character that HTTP forbids")
+		}
+		if slices.Contains(reservedHeaders, http.CanonicalHeaderKey(name)) {
+			return nil, nil, fmt.Errorf("the header %s cannot be configured", name)
+		}
+		for _, value := range values {
+			if value = upstream.ExpandUser(value, user); !httpguts.ValidHeaderFieldValue(value) {
+				return nil, nil, fmt.Errorf("the value of the header %s has a control character", name)
+			}
+			header.Add(name, value)
+		}
+	}
+	return address, header, nil
 }
