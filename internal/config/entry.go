@@ -152,9 +152,13 @@ func (e *entry) readDir(v value) {
 func (e *entry) readURL(v value) {
 	text, ok := e.expand(v)
 	e.URL = strings.TrimSpace(text)
-	u, err := url.Parse(strings.ReplaceAll(e.URL, e.vars.user, "user"))
-	if ok && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+	const someone = "~user"
+	switch u, err := url.Parse(strings.ReplaceAll(e.URL, e.vars.user, someone)); {
+	case !ok:
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
 		v.fail("want a URL that starts with http:// or https://") // err would show the URL
+	case strings.Contains(u.Host, someone):
+		v.fail("${holdfast.user} may be in the URL's path or query, but not in its host")
 	}
 }
 

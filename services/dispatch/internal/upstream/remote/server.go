@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -70,8 +71,13 @@ func New(config Config) (*Server, error) {
 	if !slices.Contains([]string{"", transportHTTP, transportSSE}, config.Transport) {
 		return nil, fmt.Errorf("the transport %q is neither %q nor %q", config.Transport, transportHTTP, transportSSE)
 	}
-	if _, _, err := config.forUser(nil); err != nil {
+	address, _, err := config.forUser(nil)
+	if err != nil {
 		return nil, err
+	}
+	// A name such as alice@example.com would send the headers to another host.
+	if strings.Contains(address.Host, upstream.ExpandUser(upstream.UserMarker, nil)) {
+		return nil, errors.New("the URL's host cannot name the user")
 	}
 	return &Server{config: config, sockets: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
