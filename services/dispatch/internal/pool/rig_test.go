@@ -46,7 +46,7 @@ type child struct {
 	kill  func()
 }
 
-func (r *rig) Connect(context.Context) (upstream.Transport, error) {
+func (r *rig) Connect(context.Context, *clusterv1.User) (upstream.Transport, error) {
 	c := &child{rig: r, heard: make(chan jsonrpc.Message, 64), said: make(chan jsonrpc.Message, 64), dead: make(chan struct{})}
 	c.kill = sync.OnceFunc(func() { close(c.dead) })
 	r.started <- c
