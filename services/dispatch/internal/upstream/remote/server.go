@@ -39,7 +39,7 @@ const (
 // reservedHeaders cannot be configured. Given an idempotency key, net/http would
 // repeat a POST whose connection broke.
 var reservedHeaders = []string{
-	headerSession, headerVersion, headerLastEvent, headerSubject, headerIssuer, headerScopes,
+	headerSession, headerLastEvent, headerSubject, headerIssuer, headerScopes,
 	"Idempotency-Key", "X-Idempotency-Key",
 }
 
