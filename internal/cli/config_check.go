@@ -26,7 +26,9 @@ func (s *serverSet) check(cmd *cobra.Command, file *config.File) error {
 	}
 	rows := [][]string{{"SERVER", "KIND", "ENDPOINT", "PREFIX", "ISOLATION"}}
 	for _, server := range servers {
-		if obstacle := obstacleToStart(server); obstacle != "" {
+		if obstacle := obstacleToStart(server); obstacle != "" && server.Required {
+			return fmt.Errorf("cannot run %q: it is not found, or not executable", server.Command)
+		} else if obstacle != "" {
 			fmt.Fprintf(cmd.ErrOrStderr(), "warning: server %q cannot start here: %s\n", server.Name, obstacle)
 		}
 		rows = append(rows, []string{server.Name, serverKind(server), "/mcp/" + url.PathEscape(server.Name), server.Prefix, string(server.Isolation)})
@@ -49,7 +51,7 @@ func serverKind(server dispatch.Server) string {
 	}
 }
 
-// obstacleToStart is only a warning, since the file may be meant for another machine.
+// obstacleToStart says why a server would be down on this machine, if it can tell.
 func obstacleToStart(server dispatch.Server) string {
 	if server.Command == "" || strings.Contains(server.Dir, dispatch.UserMarker) {
 		return ""

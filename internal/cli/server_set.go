@@ -24,6 +24,8 @@ type serverSet struct {
 	env          []string
 	isolation    dispatch.Isolation
 	forwardRoots bool
+	// listed is whether the file has had a section for servers. Losing it is a slip.
+	listed bool
 	// starter is made once, so that a reload finds it unchanged.
 	starter []dispatch.Server
 }
@@ -51,7 +53,11 @@ func (s *serverSet) resolve(file *config.File) (servers []dispatch.Server, warni
 			}
 			servers = append(servers, fromEntry(entry))
 		}
+		s.listed = s.listed || err == nil
 		return servers, append(warnings, more...), err
+	}
+	if s.listed {
+		return nil, nil, fmt.Errorf(`%s has lost its "mcpServers" or "servers": to serve none, leave it empty`, file.Path())
 	}
 	if len(servers) > 0 {
 		return servers, warnings, nil
