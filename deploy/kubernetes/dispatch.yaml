@@ -73,10 +73,14 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: secret, mountPath: /etc/holdfast/secret, readOnly: true}
+            - {name: servers, mountPath: /config, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: secret
           secret: {secretName: holdfast, defaultMode: 0440}
+        # For --config. A subPath mount would never see a change.
+        - name: servers
+          configMap: {name: holdfast-servers, optional: true}
         - name: tmp
           emptyDir: {sizeLimit: 2Gi}
 ---
