@@ -46,7 +46,7 @@ func (s leaseStream) Context() context.Context { return s.ctx }
 func (a api) Describe(context.Context, *dispatchv1.DescribeRequest) (*dispatchv1.DescribeResponse, error) {
 	return &dispatchv1.DescribeResponse{
 		Id:          a.id,
-		PlaceByUser: a.config.Server.Isolation == IsolationUser,
+		PlaceByUser: a.config.Servers[0].Isolation == IsolationUser,
 		Draining:    a.draining.Load(),
 	}, nil
 }

@@ -101,7 +101,7 @@ func (s *Service) supervise(call *client.Call) {
 			return
 		}
 	}
-	call.Abort(jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q was silent for %v", s.config.Server.Name, limit)))
+	call.Abort(jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q was silent for %v", s.config.Servers[0].Name, limit)))
 }
 
 // relayAsReply waits for the answers of a job that sends nothing else. It does

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"path/filepath"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/state"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/linked"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/stdio"
 )
@@ -25,8 +27,8 @@ type Config struct {
 	Dialer      rpc.Dialer
 	AuthAddress string
 	// Shards take the place of the addresses that auth has for them.
-	Shards []*clusterv1.Shard
-	Server Server
+	Shards  []*clusterv1.Shard
+	Servers []Server
 
 	// MaxChildren is how many processes of a stdio server may run: 64.
 	MaxChildren int
@@ -49,15 +51,34 @@ type Config struct {
 	Log     *slog.Logger
 }
 
-// Server is the MCP server to serve: either a Command or a Linked one.
+// UserMarker stands for the caller in a Server's Args, Env, Dir, URL and Headers.
+// Each connection has it replaced by its user's name, made safe for a path.
+const UserMarker = upstream.UserMarker
+
+// Server is an MCP server to serve: a Command, a URL or a Linked one.
 type Server struct {
-	// Name is what logs and errors call it. It defaults to the command's name.
+	// Name is the server's in /mcp/NAME, in logs and in errors. It defaults to the
+	// command's name.
 	Name string
+	// Prefix is put before the names of its tools and prompts on /mcp, as in "files__".
+	Prefix string
 
 	Command string
 	Args    []string
 	// Env is added to the few variables that a child inherits, as NAME=VALUE.
 	Env []string
+	// Dir is the child's working folder. Empty, it is Holdfast's own.
+	Dir string
+	// Required makes a Command that does not exist an error of New and Reload.
+	// Otherwise its server is down until it does.
+	Required bool
+
+	URL       string
+	Transport Transport
+	// Headers are sent with every request to the URL.
+	Headers http.Header
+	// CallerHeaders adds headers that name the caller.
+	CallerHeaders bool
 
 	Linked *mcp.Server
 
@@ -65,7 +86,22 @@ type Server struct {
 	// ForwardRoots offers clients' roots to a Command, which may take them for
 	// folders on this host.
 	ForwardRoots bool
+	// IncludeTools, unless it is empty, names the only tools that are served.
+	// ExcludeTools are never served. Both go by the server's own names.
+	IncludeTools, ExcludeTools []string
+	// Timeout takes the place of the Config's CallSilence.
+	Timeout time.Duration
 }
+
+// Transport is how a URL is spoken to. The zero value tries Streamable HTTP, and
+// falls back to HTTP+SSE.
+type Transport string
+
+// The transports.
+const (
+	TransportHTTP Transport = "http"
+	TransportSSE  Transport = "sse"
+)
 
 // Isolation says who shares a connection to the server.
 type Isolation string
@@ -94,19 +130,19 @@ func (c Config) withDefaults() Config {
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 25*time.Second)
 	c.Version = cmp.Or(c.Version, "unknown")
 	c.Log = cmp.Or(c.Log, slog.Default())
-	c.Server.Isolation = cmp.Or(c.Server.Isolation, IsolationSession)
-	if c.Server.Command != "" {
-		c.Server.Name = cmp.Or(c.Server.Name, filepath.Base(c.Server.Command))
+	c.Servers[0].Isolation = cmp.Or(c.Servers[0].Isolation, IsolationSession)
+	if c.Servers[0].Command != "" {
+		c.Servers[0].Name = cmp.Or(c.Servers[0].Name, filepath.Base(c.Servers[0].Command))
 	}
-	c.Server.Name = cmp.Or(c.Server.Name, "linked")
+	c.Servers[0].Name = cmp.Or(c.Servers[0].Name, "linked")
 	return c
 }
 
 func (c Config) check() error {
-	if _, ok := scopes[c.Server.Isolation]; !ok {
-		return fmt.Errorf("isolation %q is not session, user or shared", c.Server.Isolation)
+	if _, ok := scopes[c.Servers[0].Isolation]; !ok {
+		return fmt.Errorf("isolation %q is not session, user or shared", c.Servers[0].Isolation)
 	}
-	if (c.Server.Command == "") == (c.Server.Linked == nil) {
+	if (c.Servers[0].Command == "") == (c.Servers[0].Linked == nil) {
 		return errors.New("dispatch needs one server: a command or a linked one")
 	}
 	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes) < 0 || min(c.CallSilence, c.IdleTimeout, c.DrainTimeout) < 0 {
@@ -116,7 +152,7 @@ func (c Config) check() error {
 }
 
 func (c Config) poolConfig(router *shard.Router) (config pool.Config, err error) {
-	server := c.Server
+	server := c.Servers[0]
 	config = pool.Config{
 		Name:         server.Name,
 		Stdio:        server.Linked == nil,
