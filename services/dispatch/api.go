@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -46,7 +46,7 @@ func (s leaseStream) Context() context.Context { return s.ctx }
 func (a api) Describe(context.Context, *dispatchv1.DescribeRequest) (*dispatchv1.DescribeResponse, error) {
 	return &dispatchv1.DescribeResponse{
 		Id:          a.id,
-		PlaceByUser: a.config.Servers[0].Isolation == IsolationUser,
+		PlaceByUser: a.placeByUser.Load(),
 		Draining:    a.draining.Load(),
 	}, nil
 }
@@ -61,16 +61,16 @@ func (a api) Deliver(ctx context.Context, request *dispatchv1.DeliverRequest) (*
 	caller := rpc.CallerFrom(ctx)
 	switch message.Kind {
 	case jsonrpc.Response:
-		a.pool.Answer(ctx, upstream.Outgoing{Message: message, Caller: caller, Session: ident.Handle(request.GetSession())})
+		a.pools.Answer(ctx, upstream.Outgoing{Message: message, Caller: caller, Session: ident.Handle(request.GetSession())})
 		return &dispatchv1.DeliverResponse{}, nil
 	case jsonrpc.Notification:
-		return &dispatchv1.DeliverResponse{}, a.notify(ctx, request.GetSession(), message)
+		return &dispatchv1.DeliverResponse{}, a.notify(ctx, request.GetSession(), request.GetEndpoint(), message)
 	default:
 		return nil, fault.New(fault.Invalid, "Deliver takes a notification or a response")
 	}
 }
 
-func (s *Service) notify(ctx context.Context, session string, notification jsonrpc.Message) error {
+func (s *Service) notify(ctx context.Context, session, endpoint string, notification jsonrpc.Message) error {
 	caller := rpc.CallerFrom(ctx)
 	if s.draining.Load() && notification.Method == protocol.MethodCancelled {
 		// The call may still run here, wherever its session is at home by now.
@@ -79,11 +79,11 @@ func (s *Service) notify(ctx context.Context, session string, notification jsonr
 		}
 		return nil
 	}
-	guest, err := s.guest(ctx, session, "")
+	guest, err := s.guest(ctx, session, endpoint, "")
 	if err != nil {
 		return err
 	}
-	defer guest.Depart()
+	defer s.home.Depart(guest)
 	return s.methods.Notify(ctx, guest, caller, notification)
 }
 
@@ -92,33 +92,33 @@ func (a api) Attach(ctx context.Context, request *dispatchv1.AttachRequest) (*di
 	if err != nil {
 		return nil, err
 	}
-	guest.Client.Attach()
-	// After a takeover or a crash, no call may come to start the server again.
-	if len(guest.Client.Subscriptions()) > 0 {
-		guest.Link.Start(guest.Client)
-	}
+	guest.Attach()
+	a.methods.Listen(guest)
 	return &dispatchv1.AttachResponse{}, nil
 }
 
 // guest returns the sender of a message, who must depart. Its error is a fault.
-func (s *Service) guest(ctx context.Context, session string, version protocol.Version) (home.Guest, error) {
+func (s *Service) guest(ctx context.Context, session, endpoint string, version protocol.Version) (*client.Client, error) {
 	if session != "" {
 		return s.session(ctx, session)
+	}
+	if _, err := s.roster.Load().Endpoint(endpoint); err != nil {
+		return nil, err
 	}
 	hello := s.own
 	if version.IsLegacy() {
 		hello.Version = version
 	}
-	return s.home.Visit(rpc.CallerFrom(ctx).GetUser(), hello), nil
+	return s.home.Visit(rpc.CallerFrom(ctx).GetUser(), hello, endpoint), nil
 }
 
-func (s *Service) session(ctx context.Context, session string) (home.Guest, error) {
+func (s *Service) session(ctx context.Context, session string) (*client.Client, error) {
 	handle, ok := ident.ParseHandle(session)
 	if !ok {
-		return home.Guest{}, fault.New(fault.Invalid, "the session is not named by its handle")
+		return nil, fault.New(fault.Invalid, "the session is not named by its handle")
 	}
 	if s.draining.Load() {
-		return home.Guest{}, s.turnAway(ctx, session)
+		return nil, s.turnAway(ctx, session)
 	}
 	guest, err := s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
 	if err == nil {

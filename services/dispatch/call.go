@@ -41,7 +41,7 @@ func (a api) Call(request *dispatchv1.CallRequest, edge callStream) error {
 // run sees a job out, or into a stream of its own. No error of it is a fault.
 func (s *Service) run(edge callStream, j *job) error {
 	s.start(j)
-	inSession := j.guest.Client.Session != ""
+	inSession := j.guest.Session != ""
 	if !inSession {
 		defer context.AfterFunc(edge.Context(), func() { j.abort(errHungUp) })()
 	}
@@ -63,9 +63,9 @@ func (s *Service) run(edge callStream, j *job) error {
 // runStandalone records what a job owes before it runs, so that the shard
 // answers if this dispatcher dies.
 func (s *Service) runStandalone(edge callStream, j *job) error {
-	stream := j.guest.Client.Standalone.Stream()
+	stream := j.guest.Standalone.Stream()
 	if err := stream.Owe(j.owed, nil); err != nil {
-		j.discard(err)
+		s.discard(j, err)
 		if fault.Is(err, fault.Fenced) {
 			return fault.New(fault.NotHome, "the session has left this dispatcher")
 		}
@@ -93,15 +93,20 @@ func (s *Service) supervise(call *client.Call) {
 			}
 		})()
 	}
-	limit := s.config.CallSilence
-	for call.Silence() < limit {
+	for {
+		// Until the call has a server, all that it waits for has a limit of its own.
+		wait := quick
+		if route := call.Route(); route != nil {
+			if wait = route.Silence - call.Silence(); wait <= 0 {
+				call.Abort(jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q was silent for %v", route.Server, route.Silence)))
+			}
+		}
 		select {
-		case <-time.After(limit - call.Silence()):
+		case <-time.After(wait):
 		case <-call.Context().Done():
 			return
 		}
 	}
-	call.Abort(jsonrpc.OutcomeUnknown(fmt.Sprintf("server %q was silent for %v", s.config.Servers[0].Name, limit)))
 }
 
 // relayAsReply waits for the answers of a job that sends nothing else. It does
@@ -139,7 +144,7 @@ func relayToEdge(edge callStream, j *job, events []*sessionv1.Event, last bool) 
 // relayToLog opens a stream in the session's log, tells the edge to read it, and
 // goes on feeding it in the background.
 func (s *Service) relayToLog(edge callStream, j *job, events []*sessionv1.Event, last bool) error {
-	stream := s.feeder.NewStream(j.guest.Client.Session)
+	stream := s.feeder.NewStream(j.guest.Session)
 	if err := stream.Owe(j.owed, events); err != nil {
 		return finish(edge, j, j.reply(j.abandon(err)))
 	}

@@ -1,8 +1,9 @@
-// Package dispatch is the role that answers JSON-RPC messages from an MCP server.
+// Package dispatch is the role that answers JSON-RPC messages from MCP servers.
 //
 // A tool call enters at call.go. Package home finds its session, methods picks
-// its handler, pool finds or starts its connection, and peer sends it. What comes
-// back waits in the call's queue, and leaves as one reply or through feed.
+// its handler and resolves it to a server of the roster, with merge if there are
+// several, pool finds or starts its connection, and peer sends it. What comes back
+// waits in the call's queue, and leaves as one reply or through feed.
 package dispatch
 
 import (
@@ -18,13 +19,13 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/methods"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
 
 // A Service is one dispatcher. It works while Run runs.
@@ -38,9 +39,16 @@ type Service struct {
 	router    *shard.Router
 	grantor   *lease.Grantor
 	feeder    *feed.Feeder
-	pool      *pool.Pool
+	pools     *pool.Group
 	home      *home.Home
 	methods   methods.Table
+
+	// reloading guards served, which is keyed by name, and running.
+	reloading   sync.Mutex
+	served      map[string]*served
+	running     bool
+	roster      atomic.Pointer[roster.Roster]
+	placeByUser atomic.Bool
 
 	// working ends when the drain does, and alive once the calls are answered.
 	working     context.Context
@@ -55,7 +63,7 @@ type Service struct {
 	calls     sync.WaitGroup
 }
 
-// New returns a Service. It fails if the server's command does not exist.
+// New returns a Service. It fails if a Required command does not exist.
 func New(config Config) (*Service, error) {
 	config = config.withDefaults()
 	if err := config.check(); err != nil {
@@ -74,12 +82,7 @@ func New(config Config) (*Service, error) {
 		HolderID:  s.id,
 		Log:       config.Log,
 	})
-	poolConfig, err := config.poolConfig(s.router)
-	if err != nil {
-		_ = authConn.Close() // fails only if it is closed already
-		return nil, err
-	}
-	s.own, s.pool = poolConfig.Own, pool.New(s.id, poolConfig)
+	s.own, s.pools = handshake.Own(config.Version), pool.NewGroup(s.id, config.MaxChildren, config.IdleTimeout)
 	s.working, s.stopWorking = context.WithCancelCause(context.Background())
 	s.alive, s.die = context.WithCancel(context.Background())
 	s.feeder = feed.NewFeeder(s.alive, s.router, s.id)
@@ -87,11 +90,16 @@ func New(config Config) (*Service, error) {
 		Dispatcher: s.id,
 		Router:     s.router,
 		Feeder:     s.feeder,
-		Pool:       s.pool,
+		Pools:      s.pools,
 		Limits:     client.Limits{Calls: config.MaxCallsPerSession, QueueBytes: config.MaxQueueBytes},
 		Log:        config.Log,
 	})
-	s.methods = methods.Table{Catalog: catalog.New(s.pool), Home: s.home}
+	s.methods = methods.Table{Home: s.home, Roster: &s.roster, Info: s.own.Info}
+	if err := s.Reload(config.Servers); err != nil {
+		s.die()
+		_ = authConn.Close() // fails only if it is closed already
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -101,14 +109,13 @@ func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 }
 
 // Run works until ctx ends. Then it drains, closes every connection to the
-// server, and returns nil.
+// servers, and returns nil.
 func (s *Service) Run(ctx context.Context) error {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){s.authority.Run, s.router.Run, s.pool.Run, s.home.Run} {
+	for _, run := range []func(context.Context){s.authority.Run, s.router.Run, s.pools.Run, s.home.Run} {
 		parts.Go(func() { run(s.alive) })
 	}
-	// A server that cannot start is logged now, not when a client first comes.
-	s.methods.Catalog.Warm(s.own)
+	s.warm()
 
 	<-ctx.Done()
 	s.Drain()

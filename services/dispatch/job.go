@@ -16,7 +16,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
 )
 
 // quick is how long a job may take and still be one reply that skips the disk.
@@ -24,7 +23,7 @@ const quick = time.Second
 
 // A job is the work of one Call RPC: a request, or a batch of them.
 type job struct {
-	guest   home.Guest
+	guest   *client.Client
 	batched bool
 	// streams says that the client takes other messages than the responses.
 	streams bool
@@ -42,7 +41,7 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 	if err != nil {
 		return nil, err
 	}
-	guest, err := s.guest(ctx, request.GetSession(), protocol.Version(request.GetProtocolVersion()))
+	guest, err := s.guest(ctx, request.GetSession(), request.GetEndpoint(), protocol.Version(request.GetProtocolVersion()))
 	if err != nil {
 		return nil, err
 	}
@@ -54,14 +53,14 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 	queues := make([]*feed.Queue, len(messages))
 	for i, message := range messages {
 		j.owed = append(j.owed, message.ID())
-		call, err := guest.Client.Begin(telemetry.Continue(s.working, ctx), rpc.CallerFrom(ctx), message, j.streams)
+		call, err := guest.Begin(telemetry.Continue(s.working, ctx), rpc.CallerFrom(ctx), message, j.streams)
 		if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
 			queues[i] = feed.NewQueue(0)
 			queues[i].End(failure(message.ID(), refusal))
 			continue
 		}
 		if err != nil {
-			j.discard(err)
+			s.discard(j, err)
 			return nil, err
 		}
 		j.calls, queues[i] = append(j.calls, call), call.Out
@@ -92,21 +91,21 @@ func (s *Service) start(j *job) {
 	var finished atomic.Int64
 	for _, call := range j.calls {
 		go func() {
-			s.methods.Handle(call, j.guest.Link)
+			s.methods.Handle(call)
 			if finished.Add(1) == int64(len(j.calls)) {
-				j.guest.Depart()
+				s.home.Depart(j.guest)
 			}
 		}()
 	}
 }
 
 // discard ends a job that was never started.
-func (j *job) discard(cause error) {
+func (s *Service) discard(j *job, cause error) {
 	for _, call := range j.calls {
 		call.Finish(jsonrpc.Message{}, cause)
 	}
 	j.release()
-	j.guest.Depart()
+	s.home.Depart(j.guest)
 }
 
 func (j *job) abort(cause error) {

@@ -1,6 +1,108 @@
 package dispatch
 
-import "errors"
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
 
-// Reload swaps the servers. After an error nothing has changed.
-func (s *Service) Reload([]Server) error { return errors.ErrUnsupported }
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+)
+
+// Reload swaps the servers. Those that are unchanged keep their connections, and
+// the others finish their calls first. Sessions stay, and are told that their
+// lists have changed. After an error nothing has changed.
+//
+// The caller must not change servers afterwards.
+func (s *Service) Reload(servers []Server) error {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	next := make(map[string]*served)
+	if err := s.prepareLocked(next, servers); err != nil {
+		retire(next, s.served)
+		return err
+	}
+	if s.served != nil && maps.Equal(next, s.served) {
+		return nil
+	}
+
+	var members []*roster.Server
+	var byUser bool
+	for name, server := range next {
+		members, byUser = append(members, server.Server), byUser || server.settings.Isolation == IsolationUser
+		server.ForgetWarnings()
+		if s.running && s.served[name] != server {
+			server.Catalog.Warm(s.own)
+		}
+	}
+	before := s.roster.Swap(roster.New(members))
+	retire(s.served, next)
+	s.served = next
+	if s.placeByUser.Swap(byUser) != byUser && s.running {
+		// An edge that does not hear of it only places sessions less well.
+		go func() { _ = s.grantor.Change(s.alive, lease.DescriptionKey) }()
+	}
+	s.tellSessions(before, s.roster.Load())
+	return nil
+}
+
+// prepareLocked fills next, with the servers in service where they are unchanged.
+func (s *Service) prepareLocked(next map[string]*served, servers []Server) error {
+	for _, settings := range servers {
+		settings = settings.withDefaults()
+		if next[settings.Name] != nil {
+			return fmt.Errorf("two servers are named %q", settings.Name)
+		}
+		server := s.served[settings.Name]
+		if server == nil || !server.settings.equal(settings) {
+			var err error
+			if server, err = s.serve(settings); err != nil {
+				return fmt.Errorf("server %q: %w", settings.Name, err)
+			}
+		}
+		next[settings.Name] = server
+	}
+	return nil
+}
+
+func retire(servers, except map[string]*served) {
+	for name, server := range servers {
+		if except[name] != server {
+			server.retire()
+		}
+	}
+}
+
+// tellSessions leaves out those that are not in memory, which are reviewed on their return.
+func (s *Service) tellSessions(before, after *roster.Roster) {
+	for _, session := range s.home.Residents() {
+		// An endpoint that does not exist has no servers.
+		was, _ := before.Endpoint(session.Endpoint)
+		is, _ := after.Endpoint(session.Endpoint)
+		if !slices.Equal(was.Servers, is.Servers) {
+			s.methods.Changed(session)
+		}
+	}
+}
+
+// warm has a server that cannot start logged now, not when a client first comes.
+func (s *Service) warm() {
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	s.running = true
+	for _, server := range s.served {
+		server.Catalog.Warm(s.own)
+	}
+}
+
+func (a api) ListUpstreams(context.Context, *dispatchv1.ListUpstreamsRequest) (*dispatchv1.ListUpstreamsResponse, error) {
+	a.reloading.Lock()
+	defer a.reloading.Unlock()
+	response := new(dispatchv1.ListUpstreamsResponse)
+	for _, name := range slices.Sorted(maps.Keys(a.served)) {
+		response.Upstreams = append(response.Upstreams, a.served[name].describe())
+	}
+	return response, nil
+}

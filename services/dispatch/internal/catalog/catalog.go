@@ -4,6 +4,8 @@
 package catalog
 
 import (
+	"context"
+	"log/slog"
 	"strings"
 	"sync"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 )
 
@@ -28,6 +31,9 @@ const (
 // A Catalog has what one server says of itself.
 type Catalog struct {
 	pool *pool.Pool
+	// lifetime ends the fetches that go on in the background.
+	lifetime context.Context
+	log      *slog.Logger
 
 	mu    sync.Mutex
 	views map[handshake.Profile]*view
@@ -42,6 +48,8 @@ type view struct {
 	// list was asked for since it last changed.
 	changes map[string]int
 	listed  map[string]bool
+	// fetches has the latest of each method.
+	fetches map[string]*fetch
 }
 
 type pageKey struct {
@@ -58,9 +66,9 @@ type page struct {
 }
 
 // New returns a Catalog of the server behind p.
-func New(p *pool.Pool) *Catalog {
+func New(lifetime context.Context, p *pool.Pool, log *slog.Logger) *Catalog {
 	pages, _ := simplelru.NewLRU[pageKey, page](maxPages, nil) // fails only for size < 1
-	return &Catalog{pool: p, views: make(map[handshake.Profile]*view), pages: pages}
+	return &Catalog{pool: p, lifetime: lifetime, log: log, views: make(map[handshake.Profile]*view), pages: pages}
 }
 
 func (c *Catalog) view(hello handshake.Hello) *view {
@@ -69,7 +77,7 @@ func (c *Catalog) view(hello handshake.Hello) *view {
 	defer c.mu.Unlock()
 	v := c.views[profile]
 	if v == nil {
-		v = &view{changes: make(map[string]int), listed: make(map[string]bool)}
+		v = &view{changes: make(map[string]int), listed: make(map[string]bool), fetches: make(map[string]*fetch)}
 		v.probe = c.pool.Probe(profile, func(notification jsonrpc.Message) bool { return c.invalidate(v, notification) })
 		c.views[profile] = v
 	}
@@ -77,17 +85,12 @@ func (c *Catalog) view(hello handshake.Hello) *view {
 }
 
 func (c *Catalog) invalidate(v *view, notification jsonrpc.Message) (wasListed bool) {
-	subject := subjectOf(strings.TrimPrefix(notification.Method, "notifications/"))
+	subject := listed.Subject(strings.TrimPrefix(notification.Method, "notifications/"))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	v.changes[subject]++
 	wasListed, v.listed[subject] = v.listed[subject], false
 	return wasListed
-}
-
-func subjectOf(method string) string {
-	subject, _, _ := strings.Cut(method, "/")
-	return subject
 }
 
 // Warm starts the probe for clients like hello, without waiting for it.
@@ -116,7 +119,7 @@ func (c *Catalog) Greeting(call *client.Call, hello handshake.Hello) (jsonrpc.Ob
 // List answers a list request with the page at cursor, which is nil for the first.
 func (c *Catalog) List(call *client.Call, cursor jsonrpc.Value) (jsonrpc.Message, error) {
 	v, method := c.view(call.Client.Hello), call.Request.Method
-	subject := subjectOf(method)
+	subject := listed.Subject(method)
 	c.mu.Lock()
 	key := pageKey{view: v, method: method, cursor: string(cursor), changes: v.changes[subject]}
 	cached, ok := c.pages.Get(key)

@@ -34,9 +34,9 @@ func TestPagesAreCachedUntilTheListChanges(t *testing.T) {
 		server.AddPrompt(&mcp.Prompt{Name: "gamma"}, nil)
 
 		log, hello := slog.New(slog.DiscardHandler), handshake.Own("test")
-		p := pool.New("d1", pool.Config{Server: linked.New(server, nil, log), IdleTimeout: time.Hour, Own: hello, Log: log})
+		p := pool.NewGroup("d1", 0, time.Hour).NewPool(pool.Config{Server: linked.New(server, nil, log), Own: hello, Log: log})
 		go p.Run(t.Context())
-		catalog := New(p)
+		catalog := New(t.Context(), p, log)
 
 		list := func(cursor jsonrpc.Value, want string) (next jsonrpc.Value) {
 			t.Helper()

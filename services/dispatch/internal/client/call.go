@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 )
 
 // A cancellation is the client's own reason for ending a call.
@@ -39,6 +40,38 @@ type Call struct {
 	meter telemetry.Call
 	// heardAfter is how long after it began the server last spoke of the call.
 	heardAfter atomic.Int64
+	route      atomic.Pointer[Route]
+}
+
+// A Route is where a call goes.
+type Route struct {
+	Server string
+	// Request is the call's, with names as the server knows them.
+	Request jsonrpc.Message
+	// Silence is how long the server may say nothing about the call.
+	Silence time.Duration
+}
+
+// SetRoute changes what Route returns.
+func (c *Call) SetRoute(route Route) { c.route.Store(&route) }
+
+// Route returns where the call goes, or nil if it has not been given to one server.
+func (c *Call) Route() *Route { return c.route.Load() }
+
+// Outgoing returns the request as the server is to get it.
+func (c *Call) Outgoing() jsonrpc.Message {
+	if route := c.Route(); route != nil {
+		return route.Request
+	}
+	return c.Request
+}
+
+// StandIn returns a call of Holdfast's own for a client that said hello. It is
+// never answered, and must be aborted.
+func StandIn(ctx context.Context, hello handshake.Hello, method string) *Call {
+	call := &Call{Client: &Client{Hello: hello}, Request: jsonrpc.NewRequest(nil, method, nil), Out: feed.NewQueue(0), began: time.Now()}
+	call.ctx, call.abort = context.WithCancelCause(ctx)
+	return call
 }
 
 // Begin admits a call that lasts no longer than ctx. It must be finished, and

@@ -5,10 +5,10 @@ package client
 import (
 	"bytes"
 	"errors"
-	"maps"
-	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
@@ -36,6 +36,8 @@ type Limits struct {
 type Client struct {
 	User  *clusterv1.User
 	Hello handshake.Hello
+	// Endpoint is the path that it came to.
+	Endpoint string
 	// Session, Standalone and Lists are zero without a session.
 	Session    ident.Handle
 	Standalone *feed.Standalone
@@ -45,7 +47,8 @@ type Client struct {
 	mu            sync.Mutex
 	calls         []*Call
 	level         Level
-	subscriptions map[string]struct{}
+	subscriptions map[Subscription]struct{}
+	origins       *simplelru.LRU[string, string]
 	attachedAt    time.Time
 	closed        bool
 }
@@ -57,7 +60,7 @@ func (c *Client) Stranger() bool { return c.Hello.Version == "" }
 func (c *Client) Greeted(hello handshake.Hello) *Client {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &Client{User: c.User, Hello: hello, Session: c.Session, Standalone: c.Standalone, Lists: c.Lists, Limits: c.Limits, attachedAt: c.attachedAt}
+	return &Client{User: c.User, Hello: hello, Endpoint: c.Endpoint, Session: c.Session, Standalone: c.Standalone, Lists: c.Lists, Limits: c.Limits, attachedAt: c.attachedAt}
 }
 
 // Send delivers a notification or request on the stream of a call, if during is
@@ -117,6 +120,13 @@ func (c *Client) Close(cause error) {
 	}
 }
 
+// Closed reports whether Close was called.
+func (c *Client) Closed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.closed
+}
+
 // Busy reports whether a call is running.
 func (c *Client) Busy() bool {
 	c.mu.Lock()
@@ -143,33 +153,4 @@ func (c *Client) Detach() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.attachedAt = time.Time{}
-}
-
-// SetSubscribed records whether the client wants a resource's updates.
-func (c *Client) SetSubscribed(uri string, subscribed bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !subscribed {
-		delete(c.subscriptions, uri)
-		return
-	}
-	if c.subscriptions == nil {
-		c.subscriptions = make(map[string]struct{})
-	}
-	c.subscriptions[uri] = struct{}{}
-}
-
-// Subscribed reports whether the client wants a resource's updates.
-func (c *Client) Subscribed(uri string) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	_, ok := c.subscriptions[uri]
-	return ok
-}
-
-// Subscriptions returns the URIs whose updates the client wants.
-func (c *Client) Subscriptions() []string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Collect(maps.Keys(c.subscriptions))
 }

@@ -2,13 +2,12 @@ package home
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 )
 
 // Drain lets the running calls of a session go on when it moves elsewhere.
@@ -16,18 +15,15 @@ func (h *Home) Drain() { h.draining.Store(true) }
 
 // Flush waits until what is queued for the sessions is in their logs, or ctx ends.
 func (h *Home) Flush(ctx context.Context) {
-	h.mu.Lock()
-	sessions := slices.Collect(maps.Values(h.sessions))
-	h.mu.Unlock()
-	for _, s := range sessions {
-		s.latest.Load().Standalone.Flush(ctx)
+	for _, c := range h.Residents() {
+		c.Standalone.Flush(ctx)
 	}
 }
 
 // Resident returns one of user's sessions if it is in memory. It claims none.
-func (h *Home) Resident(handle ident.Handle, user *clusterv1.User) (Guest, bool) {
+func (h *Home) Resident(handle ident.Handle, user *clusterv1.User) (*client.Client, bool) {
 	guest, ok := h.lookUp(handle)
-	return guest, ok && ident.SameUser(guest.Client.User, user)
+	return guest, ok && ident.SameUser(guest.User, user)
 }
 
 // Release gives up one of user's sessions, if this dispatcher is its home. Its
@@ -37,9 +33,9 @@ func (h *Home) Release(ctx context.Context, handle ident.Handle, user *clusterv1
 	defer cancel()
 	// Only the home may feed the standalone stream.
 	if guest, ok := h.Resident(handle, user); ok {
-		guest.Client.Detach()
+		guest.Detach()
 		flushing, stop := context.WithTimeout(ctx, shardTimeout/2)
-		guest.Client.Standalone.Flush(flushing)
+		guest.Standalone.Flush(flushing)
 		stop()
 	}
 	record, err := h.record(ctx, handle)

@@ -38,7 +38,7 @@ type Config struct {
 	Dispatcher string
 	Router     *shard.Router
 	Feeder     *feed.Feeder
-	Pool       *pool.Pool
+	Pools      *pool.Group
 	Limits     client.Limits
 	Log        *slog.Logger
 }
@@ -53,16 +53,9 @@ type Home struct {
 	sessions map[ident.Handle]*session
 }
 
-// A Guest is a client together with its way to the server.
-type Guest struct {
-	Client *client.Client
-	Link   *pool.Link
-}
-
 type session struct {
-	Guest
-	// latest is Guest.Client, for those who cannot take the Home's mutex.
-	latest    atomic.Pointer[client.Client]
+	// client is replaced, under the Home's mutex, when a stranger is greeted.
+	client    atomic.Pointer[client.Client]
 	stopWatch func()
 	lastUsed  time.Time
 }
@@ -72,47 +65,58 @@ func New(config Config) *Home {
 	return &Home{config: config, sessions: make(map[ident.Handle]*session)}
 }
 
-// Visit returns the guest for one message that has no session. It must be seen
+// Visit returns the client for one message that has no session. It must be seen
 // out with Depart.
-func (h *Home) Visit(user *clusterv1.User, hello handshake.Hello) Guest {
-	c := &client.Client{User: user, Hello: hello, Limits: h.config.Limits}
-	return Guest{Client: c, Link: h.config.Pool.Join(c)}
+func (h *Home) Visit(user *clusterv1.User, hello handshake.Hello, endpoint string) *client.Client {
+	return &client.Client{User: user, Hello: hello, Endpoint: endpoint, Limits: h.config.Limits}
 }
 
 // Depart ends a Visit. A session stays.
-func (g Guest) Depart() {
-	if g.Client.Session == "" {
-		g.Link.Leave(g.Client)
+func (h *Home) Depart(c *client.Client) {
+	if c.Session == "" {
+		c.Close(nil)
+		h.config.Pools.Leave(c)
 	}
+}
+
+// Residents returns the sessions that are in memory.
+func (h *Home) Residents() []*client.Client {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	residents := make([]*client.Client, 0, len(h.sessions))
+	for _, s := range h.sessions {
+		residents = append(residents, s.client.Load())
+	}
+	return residents
 }
 
 // Session returns one of user's sessions, and takes it over if its home is gone.
 // Its error is always a fault.
-func (h *Home) Session(handle ident.Handle, user *clusterv1.User) (Guest, error) {
+func (h *Home) Session(handle ident.Handle, user *clusterv1.User) (*client.Client, error) {
 	guest, ok := h.lookUp(handle)
 	if !ok {
 		if _, err, _ := h.loading.Do(string(handle), func() (any, error) { return nil, h.load(handle) }); err != nil {
-			return Guest{}, asFault(err)
+			return nil, asFault(err)
 		}
 		if guest, ok = h.lookUp(handle); !ok {
-			return Guest{}, fault.New(fault.NotHome, "the session has left this dispatcher")
+			return nil, fault.New(fault.NotHome, "the session has left this dispatcher")
 		}
 	}
-	if !ident.SameUser(guest.Client.User, user) {
-		return Guest{}, fault.New(fault.SessionNotFound, "the session is not known")
+	if !ident.SameUser(guest.User, user) {
+		return nil, fault.New(fault.SessionNotFound, "the session is not known")
 	}
 	return guest, nil
 }
 
-func (h *Home) lookUp(handle ident.Handle) (Guest, bool) {
+func (h *Home) lookUp(handle ident.Handle) (*client.Client, bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := h.sessions[handle]
 	if s == nil {
-		return Guest{}, false
+		return nil, false
 	}
 	s.lastUsed = time.Now()
-	return s.Guest, true
+	return s.client.Load(), true
 }
 
 func (h *Home) load(handle ident.Handle) error {
@@ -126,20 +130,21 @@ func (h *Home) load(handle ident.Handle) error {
 	c := &client.Client{
 		User:       record.GetUser(),
 		Hello:      handshake.FromRecord(record.GetHandshake()),
+		Endpoint:   record.GetEndpoint(),
 		Session:    handle,
 		Standalone: h.config.Feeder.Standalone(handle, h.config.Limits.QueueBytes, h.config.Log),
 		Lists:      h.lists(handle, record),
 		Limits:     h.config.Limits,
 	}
 	c.SetLevel(client.ParseLevel(record.GetLogLevel()))
-	for _, uri := range record.GetSubscriptions() {
-		c.SetSubscribed(uri, true)
+	for _, subscription := range record.GetSubscriptions() {
+		c.SetSubscribed(client.ParseSubscription(subscription), true)
 	}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s := &session{Guest: Guest{Client: c, Link: h.config.Pool.Join(c)}, lastUsed: time.Now()}
-	s.latest.Store(c)
+	s := &session{lastUsed: time.Now()}
+	s.client.Store(c)
 	h.sessions[handle] = s
 	s.stopWatch = h.config.Router.WatchSession(handle, s.busy, func(now *sessionv1.Session, err error) {
 		if err != nil {
@@ -173,7 +178,7 @@ func (h *Home) claim(handle ident.Handle) (*sessionv1.Session, error) {
 }
 
 // Greet records the handshake of a session that was opened before it. Later
-// messages find a new Guest, since the link depends on what the client said.
+// messages find a new Client, since its links depend on what the client said.
 func (h *Home) Greet(ctx context.Context, stranger *client.Client, hello handshake.Hello) error {
 	change := &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Handshake{Handshake: hello.Record()}}
 	if err := h.Update(ctx, stranger.Session, change); err != nil {
@@ -181,11 +186,8 @@ func (h *Home) Greet(ctx context.Context, stranger *client.Client, hello handsha
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s := h.sessions[stranger.Session]; s != nil && s.Client == stranger {
-		s.Link.Leave(stranger)
-		c := stranger.Greeted(hello)
-		s.Guest = Guest{Client: c, Link: h.config.Pool.Join(c)}
-		s.latest.Store(c)
+	if s := h.sessions[stranger.Session]; s != nil && s.client.Load() == stranger {
+		s.client.Store(stranger.Greeted(hello))
 	}
 	return nil
 }
@@ -223,13 +225,14 @@ func (h *Home) letGo(s *session, why string) {
 }
 
 func (h *Home) letGoLocked(s *session, why string) {
-	if h.sessions[s.Client.Session] != s {
+	c := s.client.Load()
+	if h.sessions[c.Session] != s {
 		return
 	}
-	delete(h.sessions, s.Client.Session)
+	delete(h.sessions, c.Session)
 	s.stopWatch()
-	s.Client.Close(jsonrpc.OutcomeUnknown(why))
-	s.Link.Leave(s.Client)
+	c.Close(jsonrpc.OutcomeUnknown(why))
+	h.config.Pools.Leave(c)
 }
 
 // Run forgets idle sessions until ctx ends, and then all of them.
@@ -239,7 +242,7 @@ func (h *Home) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
-			h.forget((*session).idle)
+			h.forget(h.idle)
 		case <-ctx.Done():
 			h.forget(func(*session) bool { return true })
 			return
@@ -257,12 +260,12 @@ func (h *Home) forget(unwanted func(*session) bool) {
 	}
 }
 
-func (s *session) busy() bool { return s.latest.Load().Busy() }
+func (s *session) busy() bool { return s.client.Load().Busy() }
 
 // idle reports whether all there is to the session is in its record.
-func (s *session) idle() bool {
-	c := s.Client
+func (h *Home) idle(s *session) bool {
+	c := s.client.Load()
 	return time.Since(s.lastUsed) >= forgetAfter &&
 		!c.Busy() && !c.Attached() && len(c.Subscriptions()) == 0 && c.Standalone.Idle() &&
-		!s.Link.Holds(c)
+		!h.config.Pools.Holds(c)
 }

@@ -1,5 +1,6 @@
-// Package listed remembers which lists a session's client has got, so that it can
-// be told of changes that happened while no dispatcher had the session in memory.
+// Package listed reads the lists of MCP, and remembers which ones a session's
+// client has got, so that it can be told of changes that happened while no
+// dispatcher had the session in memory.
 package listed
 
 import (

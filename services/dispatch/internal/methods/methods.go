@@ -3,20 +3,25 @@
 package methods
 
 import (
+	"errors"
+	"fmt"
 	"strings"
+	"sync/atomic"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
 
+const methodCallTool = "tools/call"
+
 // A handler returns a response under any id. The call puts the client's back.
-type handler func(*Table, *client.Call, *pool.Link) (jsonrpc.Message, error)
+type handler func(*Table, *client.Call, roster.Endpoint) (jsonrpc.Message, error)
 
 // requests has the handlers. A method that is not here is forwarded.
 var requests = map[string]handler{
@@ -25,8 +30,8 @@ var requests = map[string]handler{
 	// A client that tries a later era first falls back to initialize on this.
 	"server/discover": (*Table).notFound,
 
-	"tools/list": (*Table).list,
-	"tools/call": (*Table).forward,
+	"tools/list":   (*Table).list,
+	methodCallTool: (*Table).forward,
 
 	"resources/list":           (*Table).list,
 	"resources/templates/list": (*Table).list,
@@ -46,12 +51,20 @@ var emptyResult = jsonrpc.NewResult(nil, jsonrpc.Value("{}"))
 
 // A Table handles the messages of clients.
 type Table struct {
-	Catalog *catalog.Catalog
-	Home    *home.Home
+	Home *home.Home
+	// Roster has the servers of the moment.
+	Roster *atomic.Pointer[roster.Roster]
+	// Info is Holdfast's own, which it gives where it merges servers.
+	Info jsonrpc.Value
 }
 
 // Handle runs a call to its end.
-func (t *Table) Handle(call *client.Call, link *pool.Link) {
+func (t *Table) Handle(call *client.Call) {
+	at, err := t.Roster.Load().Endpoint(call.Client.Endpoint)
+	if err != nil && call.Request.Method != "ping" {
+		call.Finish(jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err))
+		return
+	}
 	handle, known := requests[call.Request.Method]
 	switch {
 	case call.Client.Stranger() && call.Request.Method != protocol.MethodInitialize && call.Request.Method != "ping":
@@ -63,24 +76,47 @@ func (t *Table) Handle(call *client.Call, link *pool.Link) {
 	default:
 		handle = (*Table).forward
 	}
-	call.Finish(handle(t, call, link))
+	call.Finish(handle(t, call, at))
 }
 
-func (*Table) forward(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
-	return link.Forward(call)
+func (*Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
+	server, link, err := route(call, at)
+	if err != nil {
+		return jsonrpc.Message{}, err
+	}
+	response, err := link.Forward(call)
+	if at.Sole != nil {
+		return response, err
+	}
+	if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok && refusal.Code == jsonrpc.CodeRefused && takesToolError(call) {
+		return toolError(refusal.Message), nil
+	}
+	merge.View{Client: call.Client}.NoteOrigins(server, response.Result())
+	return response, err
 }
 
-func (*Table) ping(*client.Call, *pool.Link) (jsonrpc.Message, error) { return emptyResult, nil }
-
-func (*Table) notFound(call *client.Call, _ *pool.Link) (jsonrpc.Message, error) {
-	return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "method not found: %.100q", call.Request.Method)
+// takesToolError reports whether a call still waits for a tool's result.
+func takesToolError(call *client.Call) bool {
+	params, _ := call.Request.Params() // read once already
+	return call.Request.Method == methodCallTool && params.Get("task") == nil && call.Context().Err() == nil
 }
 
-func (*Table) tooEarly(call *client.Call, _ *pool.Link) (jsonrpc.Message, error) {
+// toolError is shown to the model, which can then do without the server.
+func toolError(text string) jsonrpc.Message {
+	return jsonrpc.NewResult(nil, fmt.Appendf(nil, `{"content":[{"type":"text","text":%s}],"isError":true}`, jsonrpc.Quote(text)))
+}
+
+func (*Table) ping(*client.Call, roster.Endpoint) (jsonrpc.Message, error) { return emptyResult, nil }
+
+func (*Table) notFound(call *client.Call, _ roster.Endpoint) (jsonrpc.Message, error) {
+	return jsonrpc.Message{}, methodNotFound(call.Request.Method)
+}
+
+func (*Table) tooEarly(call *client.Call, _ roster.Endpoint) (jsonrpc.Message, error) {
 	return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "initialize must come before %.100q", call.Request.Method)
 }
 
-func (t *Table) initialize(call *client.Call, _ *pool.Link) (jsonrpc.Message, error) {
+func (t *Table) initialize(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 	if call.Client.Session != "" && !call.Client.Stranger() {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "the session is already initialized")
 	}
@@ -92,7 +128,7 @@ func (t *Table) initialize(call *client.Call, _ *pool.Link) (jsonrpc.Message, er
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
-	greeting, err := t.Catalog.Greeting(call, hello)
+	greeting, err := t.greeting(call, at, hello)
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
@@ -104,37 +140,14 @@ func (t *Table) initialize(call *client.Call, _ *pool.Link) (jsonrpc.Message, er
 	return jsonrpc.NewResult(nil, greeting.With("protocolVersion", jsonrpc.Quote(string(hello.Version))).Encode()), nil
 }
 
-// list uses the catalogue unless the caller's own server could answer otherwise:
-// it is running, or the request has params that the catalogue does not know.
-func (t *Table) list(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
-	params, err := paramsOf(call)
-	if err != nil {
-		return jsonrpc.Message{}, err
+func (t *Table) greeting(call *client.Call, at roster.Endpoint, hello handshake.Hello) (jsonrpc.Object, error) {
+	if at.Sole != nil {
+		return at.Sole.Catalog.Greeting(call, hello)
 	}
-	if string(params.Without("cursor").Without("_meta").Encode()) != "{}" {
-		return link.Forward(call)
-	}
-	var response jsonrpc.Message
-	if link.Connected() {
-		response, err = link.Forward(call)
-	} else {
-		response, err = t.Catalog.List(call, params.Get("cursor"))
-	}
-	if err == nil && !response.IsError() && call.Client.Session != "" {
-		cursor, _ := params.Text("cursor")
-		call.Client.Lists.Got(call.Request.Method, cursor == "", response.Result())
-	}
-	return response, err
+	return merge.Greeting(call.Context(), at.Servers, hello, t.Info), nil
 }
 
-func (*Table) listTasks(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
-	if link.Scope() == pool.Shared {
-		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "tasks/list would show other users' tasks on a shared server")
-	}
-	return link.Forward(call)
-}
-
-func (t *Table) subscribe(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
+func (t *Table) subscribe(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 	uri, err := textParam(call, "uri")
 	if err != nil {
 		return jsonrpc.Message{}, err
@@ -142,32 +155,43 @@ func (t *Table) subscribe(call *client.Call, link *pool.Link) (jsonrpc.Message, 
 	if call.Client.Session == "" {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "a subscription needs a session to deliver its updates to")
 	}
-	before := call.Client.Subscribed(uri)
+	server, link, err := route(call, at)
+	if err != nil {
+		return jsonrpc.Message{}, err
+	}
+	subscription := client.Subscription{Server: server.Name, URI: uri}
+	before := call.Client.Subscribed(subscription)
 	response, err := link.Subscribe(call, uri)
 	if err != nil || response.IsError() || before {
 		return response, err
 	}
-	if err = t.record(call, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Subscribe{Subscribe: uri}}); err != nil {
-		call.Client.SetSubscribed(uri, false)
+	if err = t.record(call, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Subscribe{Subscribe: subscription.Record()}}); err != nil {
+		call.Client.SetSubscribed(subscription, false)
 		link.Reconcile(call.Context())
 	}
 	return response, err
 }
 
-func (t *Table) unsubscribe(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
+func (t *Table) unsubscribe(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 	uri, err := textParam(call, "uri")
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
-	if err := t.record(call, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Unsubscribe{Unsubscribe: uri}}); err != nil {
-		return jsonrpc.Message{}, err
+	for _, subscription := range call.Client.Subscriptions() {
+		if subscription.URI != uri {
+			continue
+		}
+		change := &sessionv1.UpdateSessionRequest_Unsubscribe{Unsubscribe: subscription.Record()}
+		if err := t.record(call, &sessionv1.UpdateSessionRequest{Change: change}); err != nil {
+			return jsonrpc.Message{}, err
+		}
+		call.Client.SetSubscribed(subscription, false)
 	}
-	call.Client.SetSubscribed(uri, false)
-	link.Reconcile(call.Context())
+	reconcile(call, at)
 	return emptyResult, nil
 }
 
-func (t *Table) setLevel(call *client.Call, link *pool.Link) (jsonrpc.Message, error) {
+func (t *Table) setLevel(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 	name, err := textParam(call, "level")
 	if err != nil {
 		return jsonrpc.Message{}, err
@@ -180,8 +204,19 @@ func (t *Table) setLevel(call *client.Call, link *pool.Link) (jsonrpc.Message, e
 		return jsonrpc.Message{}, err
 	}
 	call.Client.SetLevel(level)
-	link.Reconcile(call.Context())
+	reconcile(call, at)
 	return emptyResult, nil
+}
+
+// reconcile tells the running servers of a client's wishes. It waits for none of several.
+func reconcile(call *client.Call, at roster.Endpoint) {
+	if at.Sole != nil {
+		at.Sole.Pool.Join(call.Client).Reconcile(call.Context())
+		return
+	}
+	for _, server := range at.Servers {
+		server.Pool.Join(call.Client).ReconcileSoon()
+	}
 }
 
 // record makes a setting outlive this dispatcher, if the caller has a session.
@@ -208,9 +243,13 @@ func textParam(call *client.Call, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text, ok := params.Text(name)
+	return text(call, params, name)
+}
+
+func text(call *client.Call, holder jsonrpc.Object, name string) (string, error) {
+	value, ok := holder.Text(name)
 	if !ok {
 		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%s needs a %q string", call.Request.Method, name)
 	}
-	return text, nil
+	return value, nil
 }

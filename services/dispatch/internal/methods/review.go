@@ -9,9 +9,10 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
 
 const (
@@ -24,8 +25,8 @@ const (
 
 // Review has a session told, in the background, of the lists that have changed
 // while it was out of memory. What cannot be checked is left for the next Review.
-func (t *Table) Review(ctx context.Context, guest home.Guest) {
-	doubtful := guest.Client.Lists.TakeDoubtful()
+func (t *Table) Review(ctx context.Context, c *client.Client) {
+	doubtful := c.Lists.TakeDoubtful()
 	if len(doubtful) == 0 {
 		return
 	}
@@ -33,18 +34,18 @@ func (t *Table) Review(ctx context.Context, guest home.Guest) {
 		ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 		defer cancel()
 		for method, held := range doubtful {
-			if err := t.review(ctx, guest, method, held); err != nil {
-				guest.Client.Lists.Doubt(method, held)
+			if err := t.review(ctx, c, method, held); err != nil {
+				c.Lists.Doubt(method, held)
 			}
 		}
 	}()
 }
 
-func (t *Table) review(ctx context.Context, guest home.Guest, method string, held listed.Digest) error {
+func (t *Table) review(ctx context.Context, c *client.Client, method string, held listed.Digest) error {
 	current := listed.Empty
 	var cursor jsonrpc.Value
 	for range maxReviewPages {
-		response, err := t.page(ctx, guest, method, cursor)
+		response, err := t.page(ctx, c, method, cursor)
 		// A server that no longer has the method lists nothing.
 		if refusal := response.Err(); err != nil || refusal != nil && !isMethodNotFound(refusal) {
 			return cmp.Or(err, refusal)
@@ -53,10 +54,10 @@ func (t *Table) review(ctx context.Context, guest home.Guest, method string, hel
 			break
 		}
 	}
-	if current == held || !guest.Client.Lists.Holds(method, held) {
+	if current == held || !c.Lists.Holds(method, held) {
 		return nil
 	}
-	return guest.Client.Send(nil, jsonrpc.NewNotification(listed.Notification(method), nil), feed.Refuse)
+	return c.Send(nil, jsonrpc.NewNotification(listed.Notification(method), nil), feed.Refuse)
 }
 
 func isMethodNotFound(err error) bool {
@@ -64,20 +65,31 @@ func isMethodNotFound(err error) bool {
 	return ok && refusal.Code == jsonrpc.CodeMethodNotFound
 }
 
-// page returns what the guest would get if it listed now, but starts no server for it.
-func (t *Table) page(ctx context.Context, guest home.Guest, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {
-	if guest.Link.Scope() != pool.PerSession && guest.Link.Connected() {
+// page returns what the client would get if it listed now, but starts no server for it.
+func (t *Table) page(ctx context.Context, c *client.Client, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {
+	at, err := t.Roster.Load().Endpoint(c.Endpoint)
+	if err != nil {
+		return emptyResult, nil //nolint:nilerr // a server that is gone lists nothing
+	}
+	if at.Sole == nil {
+		return jsonrpc.NewResult(nil, merge.View{Client: c, Servers: at.Servers}.List(ctx, method)), nil
+	}
+	response, err := solePage(ctx, c, at.Sole, method, cursor)
+	if err != nil {
+		return response, err
+	}
+	return filter(at.Sole, method, response), nil
+}
+
+func solePage(ctx context.Context, c *client.Client, server *roster.Server, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {
+	if link := server.Pool.Join(c); link.Scope() != pool.PerSession && link.Connected() {
 		var params jsonrpc.Object
 		if cursor != nil {
 			params = params.With("cursor", cursor)
 		}
-		return guest.Link.Peek(ctx, method, params.Encode())
+		return link.Peek(ctx, method, params.Encode())
 	}
-	standIn := &client.Client{User: guest.Client.User, Hello: guest.Client.Hello, Limits: guest.Client.Limits}
-	call, err := standIn.Begin(ctx, nil, jsonrpc.NewRequest(nil, method, nil), false)
-	if err != nil {
-		return jsonrpc.Message{}, err
-	}
+	call := client.StandIn(ctx, c.Hello, method)
 	defer call.Abort(nil)
-	return t.Catalog.List(call, cursor)
+	return server.Catalog.List(call, cursor)
 }

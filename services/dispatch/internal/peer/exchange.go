@@ -35,7 +35,7 @@ type exchange struct {
 // call ends first, the server is told to cancel it.
 func (c *Conn) Forward(call *client.Call) (jsonrpc.Message, error) {
 	e := &exchange{call: call}
-	request, err := e.replaceToken(call.Request)
+	request, err := e.replaceToken(call.Outgoing())
 	if err != nil {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
 	}

@@ -9,7 +9,10 @@ import (
 // reserveLocked finds a place under the cap for a child that user needs. If the
 // place is still another's, it returns that connection, to be waited for.
 func (p *Pool) reserveLocked(user string) (predecessor *connection, err error) {
-	if !p.config.Stdio || p.children < p.config.MaxChildren {
+	if !p.config.Stdio {
+		return nil, nil
+	}
+	if p.children < p.maxChildren {
 		p.children++
 		return nil, nil
 	}
@@ -21,10 +24,10 @@ func (p *Pool) reserveLocked(user string) (predecessor *connection, err error) {
 	}
 	victim := p.victimLocked(user)
 	if victim == nil {
-		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q is at its limit of %d processes, and all are busy", p.config.Name, p.config.MaxChildren)
+		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q was not started: Holdfast is at its limit of %d processes, and all are busy", p.config.Name, p.maxChildren)
 	}
 	if victim.key.scope != probing {
-		p.config.Log.Info("stopping an idle server to make room", "session", victim.key.session, "limit", p.config.MaxChildren)
+		victim.pool.config.Log.Info("stopping an idle server to make room", "session", victim.key.session, "limit", p.maxChildren)
 	}
 	predecessor = victim.conn
 	predecessor.bequeathed = true
@@ -46,7 +49,7 @@ func (p *Pool) victimLocked(user string) (victim *Link) {
 		}
 	}
 	for _, l := range p.links {
-		if l.idleLocked() && (victim == nil || cmp.Or(cmp.Compare(rank(l), rank(victim)), l.lastUsed.Compare(victim.lastUsed)) < 0) {
+		if l.pool.config.Stdio && l.idleLocked() && (victim == nil || cmp.Or(cmp.Compare(rank(l), rank(victim)), l.lastUsed.Compare(victim.lastUsed)) < 0) {
 			victim = l
 		}
 	}
@@ -58,7 +61,7 @@ func (p *Pool) vacate(conn *connection) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.leaving, conn)
-	if !conn.bequeathed {
+	if p.config.Stdio && !conn.bequeathed {
 		p.children--
 	}
 	close(conn.gone)

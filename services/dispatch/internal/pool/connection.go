@@ -52,7 +52,7 @@ type connection struct {
 	started bool
 	// stale says that told may differ from what the members wish.
 	stale bool
-	// arrivals counts the members that joined with wishes.
+	// arrivals counts the times that it became stale.
 	arrivals int
 	// bequeathed says that another connection waits for this one's place.
 	bequeathed bool
@@ -109,6 +109,8 @@ func (c *connection) run(predecessor *connection, pause time.Duration) {
 	if err != nil {
 		c.err = jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q could not start: %v", p.config.Name, err)
 		c.failLocked(err)
+	} else if c.link.conn == c {
+		p.tried, p.failure = true, nil
 	}
 	p.mu.Unlock()
 	close(c.ready)
@@ -176,6 +178,7 @@ func (c *connection) failLocked(cause error) {
 		pause = min(minBackoff<<min(l.failures-1, 16), maxBackoff)
 	}
 	l.failures++
+	l.pool.tried, l.pool.failure = true, cause
 	l.lastFailure, l.retryAt = cause, time.Now().Add(pause)
 	log := l.pool.config.Log
 	if l.key.session != "" {
@@ -188,7 +191,9 @@ func (c *connection) failLocked(cause error) {
 // retireLocked takes the connection from its link, and has run close it.
 func (c *connection) retireLocked() {
 	c.link.conn = nil
-	c.link.pool.leaving[c] = struct{}{}
+	if c.link.pool.config.Stdio {
+		c.link.pool.leaving[c] = struct{}{}
+	}
 	for _, q := range c.questions {
 		q.forgetLocked()
 	}

@@ -45,6 +45,17 @@ func (l *Link) Connected() bool {
 	return l.conn != nil
 }
 
+// Running returns the result of the server's initialize, if the link has a
+// connection that is ready.
+func (l *Link) Running() (greeting jsonrpc.Object, ok bool) {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	if l.conn == nil || !l.conn.started {
+		return greeting, false
+	}
+	return l.conn.greeting, true
+}
+
 // Forward has the server answer a call, and starts the server if need be.
 func (l *Link) Forward(call *client.Call) (jsonrpc.Message, error) {
 	return l.use(call, func(conn *connection) (jsonrpc.Message, error) { return conn.forward(call) })
@@ -79,6 +90,9 @@ func (l *Link) Greeting(call *client.Call) (greeting jsonrpc.Object, err error) 
 func (l *Link) Start(c *client.Client) {
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
+	if l.pool.retiredLocked() {
+		return
+	}
 	if conn, err := l.connectLocked(c); err == nil && conn.stale {
 		go conn.reconcile(conn.lifetime)
 	}
@@ -127,6 +141,16 @@ func (l *Link) release(call *client.Call, answered bool) {
 	l.lastUsed = time.Now()
 	if answered {
 		l.failures = 0
+		if l.conn != nil {
+			l.pool.failure = nil
+		}
+	}
+	l.closeIfRetiredLocked()
+}
+
+func (l *Link) closeIfRetiredLocked() {
+	if l.pool.retiredLocked() && l.conn != nil && len(l.calls) == 0 {
+		l.conn.retireLocked()
 	}
 }
 
@@ -152,11 +176,7 @@ func (l *Link) current(ctx context.Context) *connection {
 	return conn
 }
 
-// Leave ends c's use of the link, and a session's own connection with it. It
-// does not wait for the server.
-func (l *Link) Leave(c *client.Client) {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
+func (l *Link) leaveLocked(c *client.Client) {
 	for q := range l.members[c] {
 		q.forgetLocked()
 		q.conn.refuse(q.serverID, jsonrpc.Errorf(jsonrpc.CodeRefused, "the client has gone"))
@@ -166,7 +186,7 @@ func (l *Link) Leave(c *client.Client) {
 	case l.conn == nil:
 	case l.key.scope == PerSession:
 		l.conn.retireLocked()
-	case hasWishes(c):
+	case l.hasWishes(c):
 		go l.conn.reconcile(l.conn.lifetime)
 	}
 	l.dropIfUnusedLocked()
@@ -193,9 +213,9 @@ func (l *Link) expiredLocked() bool {
 		return false
 	case probing:
 		// One that costs no process stays, to hear of changes to its lists.
-		return config.Stdio && idle >= min(config.IdleTimeout, probeIdle)
+		return config.Stdio && idle >= min(l.pool.idleTimeout, probeIdle)
 	default:
-		return idle >= config.IdleTimeout && len(l.wishesLocked().subscriptions) == 0
+		return idle >= l.pool.idleTimeout && len(l.wishesLocked().subscriptions) == 0
 	}
 }
 
@@ -215,11 +235,7 @@ func (l *Link) pressure() feed.Pressure {
 	return feed.Refuse
 }
 
-// Holds reports whether c would lose anything by leaving: a connection of its
-// own, a question that it has yet to answer, or a task that it has yet to collect.
-func (l *Link) Holds(c *client.Client) bool {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
+func (l *Link) holdsLocked(c *client.Client) bool {
 	return l.key.scope == PerSession && l.conn != nil || len(l.members[c]) > 0 ||
 		l.conn != nil && l.conn.awaitedLocked(func(owner *client.Client) bool { return owner == c })
 }

@@ -4,10 +4,7 @@
 package pool
 
 import (
-	"context"
 	"log/slog"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
@@ -37,13 +34,10 @@ type Config struct {
 	Name   string
 	Server upstream.Server
 	// Stdio says that each connection is a child process, which counts against
-	// MaxChildren and cannot say which call a message belongs to.
+	// the Group's cap and cannot say which call a message belongs to.
 	Stdio        bool
 	Scope        Scope
 	ForwardRoots bool
-	MaxChildren  int
-	// IdleTimeout closes connections that belong to no session.
-	IdleTimeout time.Duration
 	// Own is how Holdfast introduces itself.
 	Own handshake.Hello
 	Log *slog.Logger
@@ -51,38 +45,23 @@ type Config struct {
 
 // A Pool has the connections to one server.
 type Pool struct {
-	config  Config
-	running sync.WaitGroup
+	*Group
+	config Config
 
-	// mu also guards the links and their connections.
-	mu        sync.Mutex
-	closed    bool
-	links     map[key]*Link
-	questions map[string]*question
-	// children counts the processes that are starting, running or leaving.
-	children int
-	leaving  map[*connection]struct{}
-	// dispatcher starts the id of each question.
-	dispatcher string
+	// The Group's mutex guards the rest.
+	retiredAt time.Time
+	// tried says that the server has started or failed to, and failure how it went last.
+	tried   bool
+	failure error
 }
 
 // A key names a Link. Only the fields that its scope needs are set.
 type key struct {
+	pool    *Pool
 	scope   Scope
 	session ident.Handle
 	user    string
 	profile handshake.Profile
-}
-
-// New returns the Pool of the dispatcher with the given id.
-func New(dispatcher string, config Config) *Pool {
-	return &Pool{
-		config:     config,
-		dispatcher: dispatcher,
-		links:      make(map[key]*Link),
-		questions:  make(map[string]*question),
-		leaving:    make(map[*connection]struct{}),
-	}
 }
 
 // Profile returns the profile that the server sees in a client that said hello.
@@ -101,26 +80,36 @@ func (p *Pool) offer(hello handshake.Hello) handshake.Hello {
 	}
 }
 
-// Join returns the link that c uses until it leaves. It starts nothing.
+// Join returns the link that c uses until it leaves the Group. It starts nothing.
 func (p *Pool) Join(c *client.Client) *Link {
-	var k key
-	switch {
-	case p.config.Scope == Shared:
-		k = key{scope: Shared, profile: p.Profile(c.Hello)}
-	case p.config.Scope == PerUser || c.Session == "":
-		k = key{scope: PerUser, user: ident.UserKey(c.User)}
-	default:
-		k = key{scope: PerSession, user: ident.UserKey(c.User), session: c.Session}
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	l := p.linkLocked(k)
-	l.members[c] = make(map[*question]struct{})
-	if l.conn != nil && hasWishes(c) {
-		l.conn.stale = true
-		l.conn.arrivals++
+	for _, l := range p.joined[c] {
+		if l.pool == p {
+			return l
+		}
+	}
+	l := p.linkLocked(p.keyOf(c))
+	// Nobody would see these out again.
+	if c.Stranger() || c.Closed() {
+		return l
+	}
+	l.members[c], p.joined[c] = make(map[*question]struct{}), append(p.joined[c], l)
+	if l.conn != nil && l.hasWishes(c) {
+		l.conn.outdateLocked()
 	}
 	return l
+}
+
+func (p *Pool) keyOf(c *client.Client) key {
+	switch {
+	case p.config.Scope == Shared:
+		return key{scope: Shared, profile: p.Profile(c.Hello)}
+	case p.config.Scope == PerUser || c.Session == "":
+		return key{scope: PerUser, user: ident.UserKey(c.User)}
+	default:
+		return key{scope: PerSession, user: ident.UserKey(c.User), session: c.Session}
+	}
 }
 
 // Probe returns the link that stands in for clients with a profile, and serves
@@ -135,6 +124,7 @@ func (p *Pool) Probe(profile handshake.Profile, changed func(notification jsonrp
 }
 
 func (p *Pool) linkLocked(k key) *Link {
+	k.pool = p
 	l := p.links[k]
 	if l == nil {
 		l = &Link{pool: p, key: k, members: make(map[*client.Client]map[*question]struct{})}
@@ -143,47 +133,36 @@ func (p *Pool) linkLocked(k key) *Link {
 	return l
 }
 
-// Run closes idle connections until ctx ends, and then all of them. It returns
-// when they are gone.
-func (p *Pool) Run(ctx context.Context) {
-	ticker := time.NewTicker(max(min(p.config.IdleTimeout, probeIdle)/4, time.Millisecond))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			p.sweep()
-		case <-ctx.Done():
-			p.close()
-			return
-		}
-	}
-}
-
-func (p *Pool) sweep() {
+// Retire closes each connection as soon as no call uses it.
+func (p *Pool) Retire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.retiredAt = time.Now()
 	for _, l := range p.links {
-		if l.conn != nil {
-			maps.DeleteFunc(l.conn.tasks, func(_ string, t *task) bool { return time.Now().After(t.expires) })
-		}
-		if l.expiredLocked() {
-			l.conn.retireLocked()
-		}
-		if time.Since(l.retryAt) > maxBackoff {
-			l.failures = 0
-		}
-		l.dropIfUnusedLocked()
+		l.closeIfRetiredLocked()
 	}
 }
 
-func (p *Pool) close() {
+func (p *Pool) retiredLocked() bool { return !p.retiredAt.IsZero() }
+
+// Status is what the latest attempt to use a server showed.
+type Status struct {
+	// Tried is false until the first handshake has ended.
+	Tried bool
+	// Failure is nil unless the server is down.
+	Failure     error
+	Connections int
+}
+
+// Status says how the server is.
+func (p *Pool) Status() Status {
 	p.mu.Lock()
-	p.closed = true
+	defer p.mu.Unlock()
+	status := Status{Tried: p.tried, Failure: p.failure}
 	for _, l := range p.links {
-		if l.conn != nil {
-			l.conn.retireLocked()
+		if l.pool == p && l.conn != nil {
+			status.Connections++
 		}
 	}
-	p.mu.Unlock()
-	p.running.Wait()
+	return status
 }

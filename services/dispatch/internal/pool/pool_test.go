@@ -17,7 +17,7 @@ const (
 
 func TestIsolationDecidesWhoShares(t *testing.T) {
 	for scope, want := range map[Scope]int{PerSession: 3, PerUser: 2, Shared: 1} {
-		withRig(t, Config{Scope: scope, MaxChildren: 8}, func(r *rig) {
+		withRig(t, 8, Config{Scope: scope}, func(r *rig) {
 			r.join("ann", "a1", `{}`).call()
 			r.join("ann", "a2", `{"sampling":{}}`).call()
 			r.join("bob", "b1", `{}`).call()
@@ -31,11 +31,11 @@ func TestIsolationDecidesWhoShares(t *testing.T) {
 
 func TestServerIsToldOnlyWhatItMayUse(t *testing.T) {
 	for want, config := range map[string]Config{
-		`{"sampling":{}}`:            {MaxChildren: 1},
-		`{"roots":{},"sampling":{}}`: {MaxChildren: 1, ForwardRoots: true},
-		`{}`:                         {MaxChildren: 1, ForwardRoots: true, Scope: Shared},
+		`{"sampling":{}}`:            {},
+		`{"roots":{},"sampling":{}}`: {ForwardRoots: true},
+		`{}`:                         {ForwardRoots: true, Scope: Shared},
 	} {
-		withRig(t, config, func(r *rig) {
+		withRig(t, 1, config, func(r *rig) {
 			r.join("ann", "a1", `{"roots":{},"sampling":{}}`).call()
 			params, _ := (<-r.started).expect("initialize").Params()
 			r.equal(string(params.Get("capabilities")), want)
@@ -44,7 +44,7 @@ func TestServerIsToldOnlyWhatItMayUse(t *testing.T) {
 }
 
 func TestClientsWithTheSameIdsAreKeptApart(t *testing.T) {
-	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: Shared}, func(r *rig) {
 		bob := r.join("bob", "b1", `{}`)
 		annCall := r.join("ann", "a1", `{}`).call()
 		bobCall := bob.call()
@@ -65,7 +65,7 @@ func TestClientsWithTheSameIdsAreKeptApart(t *testing.T) {
 }
 
 func TestFloodOnASharedServerFailsOnlyItsCall(t *testing.T) {
-	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: Shared}, func(r *rig) {
 		flooded := r.join("ann", "a1", `{}`).call()
 		other := r.join("bob", "b1", `{}`).call()
 		server := <-r.started
@@ -80,7 +80,7 @@ func TestFloodOnASharedServerFailsOnlyItsCall(t *testing.T) {
 }
 
 func TestOnlyTheClientThatWasAskedMayAnswer(t *testing.T) {
-	withRig(t, Config{MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{}, func(r *rig) {
 		call := r.join("ann", "a1", `{"sampling":{}}`).call()
 		server := <-r.started
 		server.say(sample)
@@ -98,7 +98,7 @@ func TestOnlyTheClientThatWasAskedMayAnswer(t *testing.T) {
 }
 
 func TestRequestsThatNoClientCanTakeAreRefused(t *testing.T) {
-	withRig(t, Config{Scope: PerUser, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: PerUser}, func(r *rig) {
 		able := r.join("ann", "a1", `{"sampling":{}}`).call()
 		unable := r.join("ann", "a2", `{}`).call()
 		server := <-r.started
@@ -115,10 +115,10 @@ func TestRequestsThatNoClientCanTakeAreRefused(t *testing.T) {
 }
 
 func TestCrashFailsCallsAndTheNextOneRestoresTheSession(t *testing.T) {
-	withRig(t, Config{MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{}, func(r *rig) {
 		ann := r.join("ann", "a1", `{}`)
 		ann.SetLevel(client.ParseLevel("error"))
-		ann.SetSubscribed("file:///a", true)
+		ann.SetSubscribed(ann.link.subscription("file:///a"), true)
 		lost := ann.call()
 		(<-r.started).kill()
 		r.contains(received(lost), "outcome unknown: exit status 3")
@@ -135,7 +135,7 @@ func TestCrashFailsCallsAndTheNextOneRestoresTheSession(t *testing.T) {
 }
 
 func TestCrashLoopBacksOff(t *testing.T) {
-	withRig(t, Config{MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{}, func(r *rig) {
 		ann := r.join("ann", "a1", `{}`)
 		for range 7 {
 			call := ann.call()
@@ -153,7 +153,7 @@ func TestCrashLoopBacksOff(t *testing.T) {
 }
 
 func TestCapEvictsTheCallersOwnIdleChildAndNeverABusyOne(t *testing.T) {
-	withRig(t, Config{MaxChildren: 2}, func(r *rig) {
+	withRig(t, 2, Config{}, func(r *rig) {
 		r.join("bob", "b1", `{}`).call()
 		bobs := <-r.started
 		bobs.finish()
@@ -175,29 +175,29 @@ func TestCapEvictsTheCallersOwnIdleChildAndNeverABusyOne(t *testing.T) {
 }
 
 func TestSubscriptionLastsUntilItsLastClientLeaves(t *testing.T) {
-	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: Shared}, func(r *rig) {
 		ann, bob := r.join("ann", "a1", `{}`), r.join("bob", "b1", `{}`)
-		ann.SetSubscribed("file:///a", true)
-		bob.SetSubscribed("file:///a", true)
+		ann.SetSubscribed(ann.link.subscription("file:///a"), true)
+		bob.SetSubscribed(bob.link.subscription("file:///a"), true)
 		subscriber, bystander := bob.call(), r.join("cat", "c1", `{}`).call()
 		server := <-r.started
 		server.expect("tools/call")
 		server.expect("tools/call")
 
-		ann.link.Leave(ann.Client)
+		r.pool.Leave(ann.Client)
 		server.say(`"method":"notifications/resources/updated","params":{"uri":"file:///a"}`)
 		r.contains(received(subscriber), "file:///a")
 		r.equal(received(bystander), "")
 		if len(server.heard) != 0 {
 			r.Fatalf("the server was sent %s", (<-server.heard).Encode())
 		}
-		bob.link.Leave(bob.Client)
+		r.pool.Leave(bob.Client)
 		server.expect("resources/unsubscribe")
 	})
 }
 
 func TestOnlyConnectionsWithoutASessionCloseWhenIdle(t *testing.T) {
-	withRig(t, Config{MaxChildren: 2}, func(r *rig) {
+	withRig(t, 2, Config{}, func(r *rig) {
 		session := r.join("ann", "a1", `{}`)
 		session.call()
 		r.join("ann", "", `{}`).call()
@@ -208,7 +208,7 @@ func TestOnlyConnectionsWithoutASessionCloseWhenIdle(t *testing.T) {
 		if !sessions.alive() || users.alive() {
 			r.Fatal("only the user's child should have been closed")
 		}
-		session.link.Leave(session.Client)
+		r.pool.Leave(session.Client)
 		if sessions.alive() {
 			r.Fatal("the child outlived its session")
 		}

@@ -90,16 +90,16 @@ func (c *connection) withdraw(cancelled jsonrpc.Message) {
 
 // Answer gives the server a client's response. It is ignored unless it answers
 // an open question that was put to that very user and session.
-func (p *Pool) Answer(ctx context.Context, response upstream.Outgoing) {
+func (g *Group) Answer(ctx context.Context, response upstream.Outgoing) {
 	id, _ := jsonrpc.Unquote(response.Message.ID())
-	p.mu.Lock()
-	q := p.questions[id]
+	g.mu.Lock()
+	q := g.questions[id]
 	if q == nil || q.client.Session != response.Session || !ident.SameUser(q.client.User, response.Caller.GetUser()) {
-		p.mu.Unlock()
+		g.mu.Unlock()
 		return
 	}
 	q.forgetLocked()
-	p.mu.Unlock()
+	g.mu.Unlock()
 
 	response.Message = response.Message.WithID(q.serverID)
 	if err := q.conn.peer.Send(ctx, response); err != nil {

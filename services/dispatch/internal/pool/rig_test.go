@@ -26,12 +26,12 @@ type rig struct {
 	started chan *child
 }
 
-func withRig(t *testing.T, config Config, test func(*rig)) {
+func withRig(t *testing.T, maxChildren int, config Config, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, started: make(chan *child, 16)}
 		config.Name, config.Server, config.Stdio = "scripted", r, true
-		config.IdleTimeout, config.Own, config.Log = time.Hour, handshake.Own("test"), slog.New(slog.DiscardHandler)
-		r.pool = New("d1", config)
+		config.Own, config.Log = handshake.Own("test"), slog.New(slog.DiscardHandler)
+		r.pool = NewGroup("d1", maxChildren, time.Hour).NewPool(config)
 		go r.pool.Run(t.Context())
 		test(r)
 	})

@@ -37,7 +37,9 @@ func (c *connection) route(in peer.Unsolicited) {
 		uri, _ := params.Text("uri")
 		// An update may name a part of the resource that was subscribed to, which
 		// only a link with one owner can place.
-		l.announce(message, func(member *client.Client) bool { return l.key.scope == PerSession || member.Subscribed(uri) })
+		l.announce(message, func(member *client.Client) bool {
+			return l.key.scope == PerSession || member.Subscribed(l.subscription(uri))
+		})
 	default:
 		l.pool.mu.Lock()
 		owner, during := l.ownerLocked(in)
@@ -106,13 +108,18 @@ func (l *Link) announceForProbe(message jsonrpc.Message) {
 	p.mu.Lock()
 	changed := l.changed
 	p.mu.Unlock()
-	if !changed(message) {
-		return
+	if changed(message) {
+		l.Announce(message)
 	}
+}
+
+// Announce sends news to the clients that a probe stands in for.
+func (l *Link) Announce(message jsonrpc.Message) {
+	p := l.pool
 	var unconnected []*client.Client
 	p.mu.Lock()
 	for _, other := range p.links {
-		if other.conn == nil {
+		if other.pool == p && (other.conn == nil || !other.conn.started) {
 			unconnected = slices.AppendSeq(unconnected, maps.Keys(other.members))
 		}
 	}

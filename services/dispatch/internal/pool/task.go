@@ -86,6 +86,14 @@ func (c *connection) mayName(asker *client.Client, id string) bool {
 	return t != nil && ident.SameUser(t.client.User, asker.User)
 }
 
+// HasTask reports whether the link's server has made a task with this id for c's user.
+func (l *Link) HasTask(c *client.Client, id string) bool {
+	l.pool.mu.Lock()
+	conn := l.conn
+	l.pool.mu.Unlock()
+	return conn != nil && conn.mayName(c, id)
+}
+
 func (c *connection) noteTask(owner *client.Client, result jsonrpc.Value) {
 	object, _ := jsonrpc.ParseObject(result) // what is unreadable starts no task
 	created, _ := object.Object("task")

@@ -16,7 +16,7 @@ func (m member) startTask() *child {
 }
 
 func TestOnlyItsUserReachesASharedTask(t *testing.T) {
-	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: Shared}, func(r *rig) {
 		r.join("ann", "s1", "{}").startTask()
 		bob, annAgain := r.join("bob", "s2", "{}"), r.join("ann", "s3", "{}")
 		for _, method := range []string{"tasks/get", "tasks/result", "tasks/cancel"} {
@@ -33,7 +33,7 @@ func TestATaskKeepsItsChild(t *testing.T) {
 		"until it expires":      func(member) { time.Sleep(time.Minute) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, Config{MaxChildren: 1}, func(r *rig) {
+			withRig(t, 1, Config{}, func(r *rig) {
 				ann, bob := r.join("ann", "s1", "{}"), r.join("bob", "s2", "{}")
 				server := ann.startTask()
 				r.contains(received(bob.call()), "all are busy")
@@ -50,7 +50,7 @@ func TestATaskKeepsItsChild(t *testing.T) {
 }
 
 func TestOnlyItsUserRelatesACallToASharedTask(t *testing.T) {
-	withRig(t, Config{Scope: Shared, MaxChildren: 1}, func(r *rig) {
+	withRig(t, 1, Config{Scope: Shared}, func(r *rig) {
 		ann, bob := r.join("ann", "s1", "{}"), r.join("bob", "s2", "{}")
 		ann.startTask()
 		request := func(related string) string {

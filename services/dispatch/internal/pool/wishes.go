@@ -19,8 +19,12 @@ type wishes struct {
 	subscriptions map[string]bool
 }
 
-func hasWishes(c *client.Client) bool {
-	return c.Level() != client.NoLevel || len(c.Subscriptions()) > 0
+func (l *Link) subscription(uri string) client.Subscription {
+	return client.Subscription{Server: l.pool.config.Name, URI: uri}
+}
+
+func (l *Link) hasWishes(c *client.Client) bool {
+	return c.Level() != client.NoLevel || len(c.SubscribedURIs(l.pool.config.Name)) > 0
 }
 
 func (l *Link) wishesLocked() wishes {
@@ -29,7 +33,7 @@ func (l *Link) wishesLocked() wishes {
 		if level := member.Level(); level != client.NoLevel && (all.level == client.NoLevel || level < all.level) {
 			all.level = level
 		}
-		for _, uri := range member.Subscriptions() {
+		for _, uri := range member.SubscribedURIs(l.pool.config.Name) {
 			all.subscriptions[uri] = true
 		}
 	}
@@ -45,11 +49,11 @@ func (l *Link) Subscribe(call *client.Call, uri string) (jsonrpc.Message, error)
 		}
 		defer conn.endTurn()
 		// The first update may overtake the response.
-		before := call.Client.Subscribed(uri)
-		call.Client.SetSubscribed(uri, true)
+		before := call.Client.Subscribed(l.subscription(uri))
+		call.Client.SetSubscribed(l.subscription(uri), true)
 		response, err := conn.peer.Forward(call)
 		if err != nil || response.IsError() {
-			call.Client.SetSubscribed(uri, before)
+			call.Client.SetSubscribed(l.subscription(uri), before)
 		} else {
 			conn.told.subscriptions[uri] = true
 		}
@@ -63,6 +67,21 @@ func (l *Link) Reconcile(ctx context.Context) {
 	if conn := l.current(ctx); conn != nil {
 		conn.reconcile(ctx)
 	}
+}
+
+// ReconcileSoon is Reconcile that does not wait. The link's next call does.
+func (l *Link) ReconcileSoon() {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	if l.conn != nil {
+		l.conn.outdateLocked()
+		go l.conn.reconcile(l.conn.lifetime)
+	}
+}
+
+func (c *connection) outdateLocked() {
+	c.stale = true
+	c.arrivals++
 }
 
 // reconcile tells the server how the members' wishes differ from what it knows.

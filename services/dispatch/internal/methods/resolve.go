@@ -1,0 +1,136 @@
+package methods
+
+import (
+	"strings"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+)
+
+// codeResourceNotFound is MCP's.
+const codeResourceNotFound jsonrpc.Code = -32002
+
+// A target is what a request is for.
+type target struct {
+	server *roster.Server
+	// tool is the server's own name for the tool of a tools/call.
+	tool string
+	// request has names as the server knows them.
+	request jsonrpc.Message
+}
+
+// route sends a call on its way. Every request for one server comes through here.
+func route(call *client.Call, at roster.Endpoint) (*roster.Server, *pool.Link, error) {
+	to, err := resolve(call, at)
+	if err != nil {
+		return nil, nil, err
+	}
+	if call.Request.Method == methodCallTool && !to.server.Serves(to.tool) {
+		return nil, nil, unknown("tool", to.tool)
+	}
+	call.SetRoute(client.Route{Server: to.server.Name, Request: to.request, Silence: to.server.Silence})
+	return to.server, to.server.Pool.Join(call.Client), nil
+}
+
+// resolve finds the target of a request.
+func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
+	method := call.Request.Method
+	if at.Sole != nil {
+		to = target{server: at.Sole, request: call.Request}
+		// Unless a tool is hidden, the server alone judges the params.
+		if method == methodCallTool && at.Sole.Filtered() {
+			to.tool, err = textParam(call, "name")
+		}
+		return to, err
+	}
+	params, err := paramsOf(call)
+	if err != nil {
+		return to, err
+	}
+	r := resolver{call, merge.View{Client: call.Client, Servers: at.Servers}}
+	switch method {
+	case methodCallTool:
+		return r.named(listed.Tools, params, jsonrpc.Object.Encode)
+	case "prompts/get":
+		return r.named(listed.Prompts, params, jsonrpc.Object.Encode)
+	case "resources/read", "resources/subscribe":
+		return r.resource(params)
+	case "completion/complete":
+		return r.completion(params)
+	case "tasks/get", "tasks/result", "tasks/cancel":
+		return r.task(params)
+	default:
+		return to, methodNotFound(method)
+	}
+}
+
+// A resolver finds a call's target among merged servers.
+type resolver struct {
+	call *client.Call
+	view merge.View
+}
+
+// named resolves the "name" in holder. params makes the request's params of it.
+func (r resolver) named(list string, holder jsonrpc.Object, params func(holder jsonrpc.Object) jsonrpc.Value) (target, error) {
+	name, err := text(r.call, holder, "name")
+	if err != nil {
+		return target{}, err
+	}
+	server := r.view.Named(r.call.Context(), list, name)
+	if server == nil {
+		return target{}, unknown(strings.TrimSuffix(listed.Subject(list), "s"), name)
+	}
+	own := name[len(server.Prefix):]
+	to := target{server: server, request: r.call.Request.WithParams(params(holder.With("name", jsonrpc.Quote(own))))}
+	if list == listed.Tools {
+		to.tool = own
+	}
+	return to, nil
+}
+
+func (r resolver) resource(holder jsonrpc.Object) (target, error) {
+	uri, err := text(r.call, holder, "uri")
+	if err != nil {
+		return target{}, err
+	}
+	server := r.view.Resource(r.call.Context(), uri)
+	if server == nil {
+		return target{}, jsonrpc.Errorf(codeResourceNotFound, "no server is known to have the resource %.200q", uri)
+	}
+	return target{server: server, request: r.call.Request}, nil
+}
+
+func (r resolver) completion(params jsonrpc.Object) (target, error) {
+	ref, err := params.Object("ref")
+	if err != nil {
+		return target{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
+	}
+	if kind, _ := ref.Text("type"); kind == "ref/resource" {
+		return r.resource(ref)
+	}
+	return r.named(listed.Prompts, ref, func(ref jsonrpc.Object) jsonrpc.Value { return params.With("ref", ref.Encode()).Encode() })
+}
+
+func (r resolver) task(params jsonrpc.Object) (target, error) {
+	id, err := text(r.call, params, "taskId")
+	if err != nil {
+		return target{}, err
+	}
+	server := r.view.Task(r.call.Context(), id)
+	if server == nil {
+		return target{}, unknown("task", id)
+	}
+	return target{server: server, request: r.call.Request}, nil
+}
+
+func unknown(kind, name string) error {
+	return jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "unknown %s %.200q", kind, name)
+}
+
+func methodNotFound(method string) error {
+	return jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "method not found: %.100q", method)
+}

@@ -1,0 +1,108 @@
+// Package roster is the set of servers that a dispatcher serves at one time, and
+// which of them each endpoint shows.
+package roster
+
+import (
+	"cmp"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+)
+
+// maxWarnings is how many one server keeps and logs.
+const maxWarnings = 64
+
+// A Server is one MCP server. Its exported fields never change.
+type Server struct {
+	Name string
+	// Prefix is put before the names of its tools and prompts when it is merged.
+	Prefix string
+	// Include, unless it is empty, has the only tools to serve.
+	Include, Exclude []string
+	// Silence is how long it may say nothing about a call.
+	Silence time.Duration
+	Pool    *pool.Pool
+	Catalog *catalog.Catalog
+	Log     *slog.Logger
+
+	mu       sync.Mutex
+	warnings []string
+}
+
+// Filtered reports whether some tools may be hidden.
+func (s *Server) Filtered() bool { return len(s.Include)+len(s.Exclude) > 0 }
+
+// Serves reports whether a tool, by the server's own name for it, may be listed and called.
+func (s *Server) Serves(tool string) bool {
+	return (len(s.Include) == 0 || slices.Contains(s.Include, tool)) && !slices.Contains(s.Exclude, tool)
+}
+
+// Warn logs a warning, and keeps it, unless it is known.
+func (s *Server) Warn(warning string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.warnings) < maxWarnings && !slices.Contains(s.warnings, warning) {
+		s.warnings = append(s.warnings, warning)
+		s.Log.Warn(warning)
+	}
+}
+
+// Warnings returns what Warn was told.
+func (s *Server) Warnings() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.warnings)
+}
+
+// ForgetWarnings is for when the other servers have changed.
+func (s *Server) ForgetWarnings() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.warnings = nil
+}
+
+// An Endpoint is what clients see at one path.
+type Endpoint struct {
+	// Servers are in order of name.
+	Servers []*Server
+	// Sole is the one server that is shown unchanged, or nil if they are merged.
+	Sole *Server
+}
+
+// A Roster is a set of servers. It never changes.
+type Roster struct {
+	root  Endpoint
+	named map[string]Endpoint
+}
+
+// New returns the Roster of servers whose names differ.
+func New(servers []*Server) *Roster {
+	r := &Roster{named: make(map[string]Endpoint)}
+	r.root.Servers = slices.SortedFunc(slices.Values(servers), func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
+	if len(servers) == 1 && servers[0].Prefix == "" {
+		r.root.Sole = servers[0]
+	}
+	for _, server := range servers {
+		r.named[server.Name] = Endpoint{Servers: []*Server{server}, Sole: server}
+	}
+	return r
+}
+
+// Endpoint returns what "/mcp" or "/mcp/NAME" shows. Its error is a fault.
+func (r *Roster) Endpoint(path string) (Endpoint, error) {
+	name, named := strings.CutPrefix(path, "/mcp/")
+	if !named {
+		return r.root, nil
+	}
+	endpoint, ok := r.named[name]
+	if !ok {
+		return endpoint, fault.New(fault.ServerUnknown, "no server is named %.100q", name)
+	}
+	return endpoint, nil
+}

@@ -1,0 +1,136 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/state"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/linked"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/remote"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/stdio"
+)
+
+// served is a Server in service.
+type served struct {
+	*roster.Server
+	settings Server
+	// stop ends the catalogue's work in the background.
+	stop context.CancelFunc
+}
+
+// serve readies a server, and starts nothing.
+func (s *Service) serve(settings Server) (*served, error) {
+	if err := settings.check(); err != nil {
+		return nil, err
+	}
+	server, err := s.upstream(settings)
+	if err != nil {
+		return nil, err
+	}
+	log := s.config.Log.With("server", settings.Name)
+	connections := s.pools.NewPool(pool.Config{
+		Name:         settings.Name,
+		Server:       server,
+		Stdio:        settings.Command != "",
+		Scope:        scopes[settings.Isolation],
+		ForwardRoots: settings.ForwardRoots,
+		Own:          s.own,
+		Log:          log,
+	})
+	lifetime, stop := context.WithCancel(s.alive)
+	return &served{settings: settings, stop: stop, Server: &roster.Server{
+		Name:    settings.Name,
+		Prefix:  settings.Prefix,
+		Include: settings.IncludeTools,
+		Exclude: settings.ExcludeTools,
+		Silence: cmp.Or(settings.Timeout, s.config.CallSilence),
+		Pool:    connections,
+		Catalog: catalog.New(lifetime, connections, log),
+		Log:     log,
+	}}, nil
+}
+
+func (s *Service) upstream(settings Server) (upstream.Server, error) {
+	if settings.Linked != nil {
+		return linked.New(settings.Linked, state.NewClient(s.router), s.config.Log), nil
+	}
+	if settings.URL != "" {
+		return remote.New(remote.Config{
+			Name:            settings.Name,
+			URL:             settings.URL,
+			Transport:       string(settings.Transport),
+			Headers:         settings.Headers,
+			CallerHeaders:   settings.CallerHeaders,
+			MaxMessageBytes: s.config.MaxMessageBytes,
+			Log:             s.config.Log,
+		})
+	}
+	config := stdio.Config{
+		Name:            settings.Name,
+		Command:         settings.Command,
+		Args:            settings.Args,
+		Env:             settings.Env,
+		Dir:             settings.Dir,
+		MaxMessageBytes: s.config.MaxMessageBytes,
+		Log:             s.config.Log,
+	}
+	if settings.Required {
+		return stdio.New(config)
+	}
+	return &lateCommand{config: config}, nil
+}
+
+// A lateCommand is looked for when it is needed, so that it may be installed later.
+type lateCommand struct {
+	config stdio.Config
+
+	mu    sync.Mutex
+	found *stdio.Server
+}
+
+func (c *lateCommand) Connect(ctx context.Context, user *clusterv1.User) (upstream.Transport, error) {
+	server, err := c.find()
+	if err != nil {
+		return nil, err
+	}
+	return server.Connect(ctx, user)
+}
+
+func (c *lateCommand) find() (_ *stdio.Server, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.found == nil {
+		c.found, err = stdio.New(c.config)
+	}
+	return c.found, err
+}
+
+func (s *served) retire() {
+	s.stop()
+	s.Pool.Retire()
+}
+
+func (s *served) describe() *dispatchv1.Upstream {
+	status := s.Pool.Status()
+	description := &dispatchv1.Upstream{
+		Name:        s.Name,
+		Kind:        s.settings.kind(),
+		Health:      dispatchv1.Health_HEALTH_STARTING,
+		Connections: uint32(status.Connections), //nolint:gosec // a count of what is in memory
+		Warnings:    s.Warnings(),
+	}
+	switch {
+	case status.Failure != nil:
+		description.Health, description.Error = dispatchv1.Health_HEALTH_DOWN, status.Failure.Error()
+	case status.Tried:
+		description.Health = dispatchv1.Health_HEALTH_UP
+	}
+	return description
+}

@@ -1,0 +1,140 @@
+package dispatch
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+)
+
+// UserMarker stands for the caller in a Server's Args, Env, Dir, URL and Headers.
+// Each connection has it replaced by its user's name, made safe for a path.
+const UserMarker = upstream.UserMarker
+
+// Server is an MCP server to serve: a Command, a URL or a Linked one.
+type Server struct {
+	// Name is the server's in /mcp/NAME, in logs and in errors. It defaults to the
+	// command's name.
+	Name string
+	// Prefix is put before the names of its tools and prompts on /mcp, as in "files__".
+	Prefix string
+
+	Command string
+	Args    []string
+	// Env is added to the few variables that a child inherits, as NAME=VALUE.
+	Env []string
+	// Dir is the child's working folder. Empty, it is Holdfast's own.
+	Dir string
+	// Required makes a Command that does not exist an error of New and Reload.
+	// Otherwise its server is down until it does.
+	Required bool
+
+	URL       string
+	Transport Transport
+	// Headers are sent with every request to the URL.
+	Headers http.Header
+	// CallerHeaders adds headers that name the caller.
+	CallerHeaders bool
+
+	Linked *mcp.Server
+
+	Isolation Isolation
+	// ForwardRoots offers clients' roots to a Command, which may take them for
+	// folders on this host.
+	ForwardRoots bool
+	// IncludeTools, unless it is empty, names the only tools that are served.
+	// ExcludeTools are never served. Both go by the server's own names.
+	IncludeTools, ExcludeTools []string
+	// Timeout takes the place of the Config's CallSilence.
+	Timeout time.Duration
+}
+
+// Transport is how a URL is spoken to. The zero value tries Streamable HTTP, and
+// falls back to HTTP+SSE.
+type Transport string
+
+// The transports.
+const (
+	TransportHTTP Transport = "http"
+	TransportSSE  Transport = "sse"
+)
+
+// Isolation says who shares a connection to the server.
+type Isolation string
+
+// The kinds of isolation.
+const (
+	// IsolationSession is the default. Callers with no session share by user.
+	IsolationSession Isolation = "session"
+	IsolationUser    Isolation = "user"
+	IsolationShared  Isolation = "shared"
+)
+
+var scopes = map[Isolation]pool.Scope{
+	IsolationSession: pool.PerSession,
+	IsolationUser:    pool.PerUser,
+	IsolationShared:  pool.Shared,
+}
+
+func (s Server) withDefaults() Server {
+	s.Isolation = cmp.Or(s.Isolation, IsolationSession)
+	switch {
+	case s.Command != "":
+		s.Name = cmp.Or(s.Name, filepath.Base(s.Command))
+	case s.Linked != nil:
+		s.Name = cmp.Or(s.Name, "linked")
+	}
+	return s
+}
+
+func (s Server) check() error {
+	_, known := scopes[s.Isolation]
+	hasCommand, hasURL, isLinked := s.Command != "", s.URL != "", s.Linked != nil
+	switch {
+	case s.Name == "":
+		return errors.New("it needs a name")
+	case !known:
+		return fmt.Errorf("isolation %q is not session, user or shared", s.Isolation)
+	case !hasCommand && !hasURL && !isLinked, hasCommand && hasURL, isLinked && (hasCommand || hasURL):
+		return errors.New("it needs exactly one of a command, a URL and a linked server")
+	case s.Timeout < 0:
+		return errors.New("its timeout must not be negative")
+	case s.Isolation == IsolationShared && s.namesUser():
+		return errors.New("a shared server cannot depend on the user")
+	}
+	return nil
+}
+
+func (s Server) namesUser() bool {
+	texts := slices.Concat(s.Args, s.Env, []string{s.Dir, s.URL})
+	for _, values := range s.Headers {
+		texts = append(texts, values...)
+	}
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, UserMarker) })
+}
+
+func (s Server) kind() string {
+	switch {
+	case s.Linked != nil:
+		return "go"
+	case s.URL != "":
+		return "http"
+	default:
+		return "stdio"
+	}
+}
+
+func (s Server) equal(other Server) bool {
+	// Only the same linked server is equal, and DeepEqual does not look inside that.
+	return s.Linked == other.Linked && reflect.DeepEqual(s, other)
+}
