@@ -34,9 +34,9 @@ func TestWatchReportsEachSettledChangeOnce(t *testing.T) {
 				reports <- file.Settings[0].Values[0]
 			}
 		})
-		after := func(polls time.Duration, want ...string) {
+		after := func(polls int, want ...string) {
 			t.Helper()
-			time.Sleep(polls * pollEvery)
+			time.Sleep(time.Duration(polls) * pollEvery)
 			synctest.Wait()
 			var got []string
 			for len(reports) > 0 {
