@@ -184,7 +184,7 @@ func setEscaped(header http.Header, name string, words ...string) {
 
 // submit makes a request whose answer is only a status.
 func (c *client) submit(ctx context.Context, r request) error {
-	response, err := c.do(ctx, r)
+	response, err := c.do(ctx, r) //nolint:bodyclose // release closes it
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ type exchange struct {
 
 // exchange posts a request once, and calls settle or else returns an error.
 func (s *session) exchange(ctx context.Context, request upstream.Outgoing, settle func(jsonrpc.Message)) error {
-	response, err := s.do(ctx, s.post(request))
+	response, err := s.do(ctx, s.post(request)) //nolint:bodyclose // whichever reads it closes it
 	if err != nil {
 		return err
 	}
