@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -33,6 +34,7 @@ var (
 type connection struct {
 	link     *Link
 	hello    handshake.Hello
+	user     *clusterv1.User // nil on a probe or a shared connection
 	lifetime context.Context
 	end      context.CancelCauseFunc
 
@@ -90,6 +92,9 @@ func (l *Link) connectLocked(c *client.Client) (*connection, error) {
 		questions: make(map[string]*question),
 		tasks:     make(map[string]*task),
 	}
+	if l.key.scope == PerSession || l.key.scope == PerUser {
+		conn.user = c.User
+	}
 	conn.lifetime, conn.end = context.WithCancelCause(context.Background())
 	l.conn = conn
 	p.running.Go(func() { conn.run(predecessor, pause) })
@@ -135,7 +140,7 @@ func (c *connection) start(pause time.Duration) error {
 	ctx, cancel := context.WithTimeoutCause(c.lifetime, startTimeout, errSlowStart)
 	defer cancel()
 	config := &c.link.pool.config
-	transport, err := config.Server.Connect(ctx, nil)
+	transport, err := config.Server.Connect(ctx, c.user)
 	if err != nil {
 		return err
 	}
