@@ -8,7 +8,7 @@ import (
 
 // Patience bounds every wait. It only matters to a test that fails, so it is
 // long enough for a busy machine.
-const Patience = 45 * time.Second
+const Patience = 2 * time.Minute
 
 const pollEvery = 25 * time.Millisecond
 
