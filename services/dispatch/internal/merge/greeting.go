@@ -13,8 +13,10 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
 
-// The lists are always offered, since a server that has them may yet start or be added.
-var baseCapabilities = jsonrpc.Value(`{"tools":{"listChanged":true},"prompts":{"listChanged":true},"resources":{"listChanged":true}}`)
+// baseCapabilities are always offered: a session learns them once, and a server
+// that has them may yet start or be added.
+var baseCapabilities = jsonrpc.Value(`{"tools":{"listChanged":true},"prompts":{"listChanged":true},` +
+	`"resources":{"listChanged":true,"subscribe":true},"completions":{},"logging":{}}`)
 
 // Greeting returns the result of initialize, less its version, for a client that
 // says hello to the server with the given info.
