@@ -109,22 +109,26 @@ func (l *Link) announceForProbe(message jsonrpc.Message) {
 	changed := l.changed
 	p.mu.Unlock()
 	if changed(message) {
-		l.Announce(message)
+		l.tellProfile(message, func(other *Link) bool { return other.conn == nil || !other.conn.started })
 	}
 }
 
-// Announce sends news to the clients that a probe stands in for.
+// Announce sends news to all the server's clients that have a probe's profile.
 func (l *Link) Announce(message jsonrpc.Message) {
+	l.tellProfile(message, func(*Link) bool { return true })
+}
+
+func (l *Link) tellProfile(message jsonrpc.Message, concernsLocked func(*Link) bool) {
 	p := l.pool
-	var unconnected []*client.Client
+	var members []*client.Client
 	p.mu.Lock()
 	for _, other := range p.links {
-		if other.pool == p && (other.conn == nil || !other.conn.started) {
-			unconnected = slices.AppendSeq(unconnected, maps.Keys(other.members))
+		if other.pool == p && concernsLocked(other) {
+			members = slices.AppendSeq(members, maps.Keys(other.members))
 		}
 	}
 	p.mu.Unlock()
-	for _, member := range unconnected {
+	for _, member := range members {
 		if p.Profile(member.Hello) == l.key.profile {
 			l.send(member, nil, message, feed.Refuse)
 		}
