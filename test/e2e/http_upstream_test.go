@@ -86,7 +86,7 @@ func TestHTTPUpstreamRefusalIsNotTheClients(t *testing.T) {
 	session.Call("far__count", "")
 	far.refusal.Store(http.StatusUnauthorized)
 	reply := session.Post(wire.Tool("far__count", "")).Want(http.StatusOK).Reply()
-	if text := string(reply.Raw); !reply.Failed() || !strings.Contains(text, "far") || !strings.Contains(text, "401") || strings.Contains(text, "s3cret") {
+	if text := reply.Raw; !reply.Failed() || !strings.Contains(text, "far") || !strings.Contains(text, "401") || strings.Contains(text, "s3cret") {
 		t.Errorf("want an error with the server's name and status, and no secret, got %s", text)
 	}
 	far.refusal.Store(0)
