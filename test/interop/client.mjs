@@ -15,7 +15,7 @@ client.onerror = (error) => report({ event: "error", message: error.message });
 // The SDK's own handler drops progress that arrives in one read with the result.
 client.removeNotificationHandler("notifications/progress");
 client.fallbackNotificationHandler = async ({ method, params }) =>
-  report({ event: "notification", rpc: method, token: params?.progressToken, progress: params?.progress });
+  report({ event: "notification", rpc: method, token: params?.progressToken, progress: params?.progress, uri: params?.uri });
 
 const requests = { sampling: CreateMessageRequestSchema, elicitation: ElicitRequestSchema, roots: ListRootsRequestSchema };
 
@@ -57,6 +57,10 @@ const commands = {
   sessionId: () => client.transport.sessionId,
   listTools: (params) => client.listTools(params),
   callTool: (params) => client.callTool(params),
+  getPrompt: (params) => client.getPrompt(params),
+  readResource: (params) => client.readResource(params),
+  subscribe: (params) => client.subscribeResource(params),
+  complete: (params) => client.complete(params),
   rootsChanged: () => client.sendRootsListChanged(),
 };
 

@@ -25,6 +25,7 @@ func TestConformanceSuitePasses(t *testing.T) {
 	need(t, "node")
 	server := buildConformanceServer(t)
 	noAuth := stack.Flags{stack.Edge: {"--no-auth"}}
+	remote := stack.NewConfig(t, stack.Servers{"remote": {URL: serveOverHTTP(t, server), Prefix: new("")}})
 
 	for _, run := range []struct {
 		upstream, revision string
@@ -32,6 +33,7 @@ func TestConformanceSuitePasses(t *testing.T) {
 		scored             int
 	}{
 		{"stdio", "2025-11-25", stack.Options{Command: []string{server}, Flags: noAuth}, 30},
+		{"HTTP", "2025-11-25", stack.Options{Config: remote, Flags: noAuth}, 30},
 	} {
 		t.Run(run.upstream+"/"+run.revision, func(t *testing.T) {
 			t.Parallel()
@@ -55,6 +57,14 @@ func buildConformanceServer(t *testing.T) string {
 		t.Fatalf("%v: %v\n%s", build, err, output)
 	}
 	return binary
+}
+
+// serveOverHTTP runs the suite's server with sessions, and returns its URL.
+func serveOverHTTP(t *testing.T, server string) string {
+	t.Helper()
+	address := stack.Reserve(t)
+	startListener(t, address, server, "-http", address, "-stateless=false")
+	return "http://" + address + "/mcp"
 }
 
 func runConformanceSuite(t *testing.T, url, revision string) string {

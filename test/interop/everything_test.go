@@ -40,7 +40,7 @@ func TestServerEverythingTalksBack(t *testing.T) {
 				"sampling":    fmt.Appendf(nil, `{"role":"assistant","model":"test","content":{"type":"text","text":%q}}`, sampled),
 				"elicitation": fmt.Appendf(nil, `{"action":"accept","content":{"name":%q}}`, elicited),
 			})
-			wantProgressThenResult(t, client)
+			wantProgressThenResult(t, client, "")
 			wantMention(t, client.callTool(&mcp.CallToolParams{Name: "trigger-sampling-request", Arguments: map[string]string{"prompt": "Hello"}}), sampled)
 			wantMention(t, client.callTool(&mcp.CallToolParams{Name: "trigger-elicitation-request", Arguments: struct{}{}}), elicited)
 			for _, method := range []string{"sampling/createMessage", "elicitation/create"} {
@@ -53,10 +53,12 @@ func TestServerEverythingTalksBack(t *testing.T) {
 	}
 }
 
-func wantProgressThenResult(t *testing.T, client *typeScriptClient) {
+func wantProgressThenResult(t *testing.T, client *typeScriptClient, prefix string) {
 	t.Helper()
 	const token = "short"
-	wantMention(t, client.callTool(operation(token, 3, 10*time.Millisecond)), "operation completed")
+	call := operation(token, 3, 10*time.Millisecond)
+	call.Name = prefix + call.Name
+	wantMention(t, client.callTool(call), "operation completed")
 	var got []event
 	for _, r := range client.reports(func(r report) bool { return r.Token == token || r.ID == client.lastID }) {
 		got = append(got, r.event)

@@ -6,11 +6,13 @@
 package interop
 
 import (
+	"net"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
 )
 
 func TestMain(m *testing.M) { stack.Main(m) }
@@ -27,4 +29,19 @@ func need(t *testing.T, program string) {
 // starts it much sooner than npx does.
 func script(name string) string {
 	return filepath.Join(stack.Root(), "test/interop/node_modules/@modelcontextprotocol", name, "dist/index.js")
+}
+
+// startListener runs a program until the test ends, and waits until it listens on address.
+func startListener(t *testing.T, address, program string, args ...string) {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), program, args...)
+	command.Stderr = t.Output()
+	if err := command.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = command.Wait() }) // The end of the test has killed it.
+	wait.Eventually(t, program+" listens", func() bool {
+		conn, err := net.Dial("tcp", address)
+		return err == nil && conn.Close() == nil
+	})
 }

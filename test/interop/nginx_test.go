@@ -4,15 +4,12 @@ package interop
 
 import (
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
-	"github.com/holdfast-mcp/holdfast/test/internal/wait"
 )
 
 // nginxConfig leaves every proxy setting at its default. The rest keeps nginx
@@ -52,15 +49,6 @@ func startNginx(t *testing.T, edges []*stack.Process) string {
 	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, &servers, address), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	nginx := exec.CommandContext(t.Context(), "nginx", "-p", prefix, "-c", config)
-	nginx.Stderr = t.Output()
-	if err := nginx.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = nginx.Wait() }) // The end of the test has killed it.
-	wait.Eventually(t, "nginx listens", func() bool {
-		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
-	})
+	startListener(t, address, "nginx", "-p", prefix, "-c", config)
 	return address
 }

@@ -38,6 +38,8 @@ type event struct {
 	// Token and Progress are those of a progress notification.
 	Token    string
 	Progress int
+	// URI is that of an updated resource.
+	URI string
 }
 
 // A commandError is what the SDK threw. Code is an HTTP status or a JSON-RPC code.

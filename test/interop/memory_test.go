@@ -1,0 +1,67 @@
+//go:build interop
+
+package interop
+
+import (
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+)
+
+const graphURI = "memory://knowledge-graph"
+
+type entity struct {
+	Name         string   `json:"name"`
+	EntityType   string   `json:"entityType"`
+	Observations []string `json:"observations"`
+}
+
+func TestServerMemoryKeepsAFilePerUser(t *testing.T) {
+	t.Parallel()
+	need(t, "node")
+	dir := t.TempDir()
+	memory := stack.Child("node", script("server-memory"))
+	memory.Isolation, memory.Env = "user", map[string]string{"MEMORY_FILE_PATH": dir + "/${holdfast.user}.jsonl"}
+	s := stack.Cluster(t, stack.Options{Config: stack.NewConfig(t, stack.Servers{"memory": memory}), Edges: 1, Shards: 1, Dispatchers: 2})
+	connect := func(subject string) *typeScriptClient {
+		return connectTypeScript(t, s.Edges[0].URL(), s.NewToken(t, subject), answers{})
+	}
+	// The second subject would name the first one's file, were it put in as it is.
+	alice, other := connect("alice"), connect("./alice")
+	hers, theirs := rand.Text(), rand.Text()
+	remember(t, alice, hers)
+	remember(t, other, theirs)
+	wantMemory(t, connect("alice"), hers, theirs)
+	wantMemory(t, other, theirs, hers)
+
+	if files, err := os.ReadDir(dir); err != nil || len(files) != 2 {
+		t.Errorf("two users have the files %v: %v", files, err)
+	}
+	if text, err := os.ReadFile(filepath.Join(dir, "alice.jsonl")); err != nil || !strings.Contains(string(text), hers) {
+		t.Errorf("alice's file holds %q: %v", text, err)
+	}
+
+	s.Restart(t)
+	wantMemory(t, alice, hers, theirs)
+	wantMemory(t, other, theirs, hers)
+}
+
+func remember(t *testing.T, client *typeScriptClient, name string) {
+	t.Helper()
+	entities := map[string][]entity{"entities": {{Name: name, EntityType: "fact", Observations: []string{}}}}
+	wantMention(t, client.callTool(&mcp.CallToolParams{Name: "memory__create_entities", Arguments: entities}), name)
+}
+
+func wantMemory(t *testing.T, client *typeScriptClient, own, foreign string) {
+	t.Helper()
+	graph := client.try("callTool", &mcp.CallToolParams{Name: "memory__read_graph", Arguments: struct{}{}})
+	if text := string(graph.Result); !strings.Contains(text, own) || strings.Contains(text, foreign) {
+		t.Errorf("the graph is %s with the error %v, and should have %s and not %s", text, graph.Error, own, foreign)
+	}
+}
