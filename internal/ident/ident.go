@@ -57,6 +57,21 @@ func DispatcherOf(serverRequestID string) (string, bool) {
 	return dispatcher, ok
 }
 
+const ticketPrefix = "holdfast:"
+
+// NewTicket names work that outlives its request, such as a task. It cannot be
+// guessed, and says which dispatcher has the work.
+func NewTicket(dispatcher string) string { return ticketPrefix + NewServerRequestID(dispatcher) }
+
+// TicketIssuer returns the dispatcher of the ticket that s starts with.
+func TicketIssuer(s string) (string, bool) {
+	rest, ok := strings.CutPrefix(s, ticketPrefix)
+	if !ok {
+		return "", false
+	}
+	return DispatcherOf(rest)
+}
+
 // NewSessionID returns a value for Mcp-Session-Id with 130 random bits.
 func NewSessionID() string { return rand.Text() }
 

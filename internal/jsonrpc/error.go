@@ -16,6 +16,11 @@ const (
 	CodeInvalidParams  Code = -32602
 	CodeInternal       Code = -32603
 
+	// These are MCP's, since 2026-07-28.
+	CodeHeaderMismatch     Code = -32020
+	CodeMissingCapability  Code = -32021
+	CodeUnsupportedVersion Code = -32022
+
 	// CodeRefused is for a request that was not run: its message says why.
 	CodeRefused Code = -32000
 	// CodeOutcomeUnknown is for a request that may or may not have been run.

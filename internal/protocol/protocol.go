@@ -17,6 +17,20 @@ const (
 	LatestLegacy = V20251125
 )
 
+// V20260728 is the revision without sessions, where each request says in its
+// _meta who is calling.
+const V20260728 Version = "2026-07-28"
+
+// The members of a modern message's _meta.
+const (
+	MetaVersion        = "io.modelcontextprotocol/protocolVersion"
+	MetaCapabilities   = "io.modelcontextprotocol/clientCapabilities"
+	MetaClientInfo     = "io.modelcontextprotocol/clientInfo"
+	MetaLogLevel       = "io.modelcontextprotocol/logLevel"
+	MetaServerInfo     = "io.modelcontextprotocol/serverInfo"
+	MetaSubscriptionID = "io.modelcontextprotocol/subscriptionId"
+)
+
 // LegacyVersions lists the revisions that begin with initialize, newest first.
 func LegacyVersions() []Version {
 	return []Version{V20251125, V20250618, V20250326, V20241105}

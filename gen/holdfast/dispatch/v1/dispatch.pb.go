@@ -247,7 +247,10 @@ type CallRequest struct {
 	Delivery        Delivery `protobuf:"varint,4,opt,name=delivery,proto3,enum=holdfast.dispatch.v1.Delivery" json:"delivery,omitempty"`
 	// The request as JSON, or a batch of them as an array. A batch runs at once
 	// and shares one stream, or one Reply that is an array.
-	Message       []byte `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	Message []byte `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// A modern request's Mcp-Param-* headers as they were sent, by the rest of the
+	// name in lower case. Only dispatch knows the schema that they must match.
+	ParamHeaders  map[string]string `protobuf:"bytes,6,rep,name=param_headers,json=paramHeaders,proto3" json:"param_headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +316,13 @@ func (x *CallRequest) GetDelivery() Delivery {
 func (x *CallRequest) GetMessage() []byte {
 	if x != nil {
 		return x.Message
+	}
+	return nil
+}
+
+func (x *CallRequest) GetParamHeaders() map[string]string {
+	if x != nil {
+		return x.ParamHeaders
 	}
 	return nil
 }
@@ -834,13 +844,17 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x10DescribeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\"\n" +
 	"\rplace_by_user\x18\x02 \x01(\bR\vplaceByUser\x12\x1a\n" +
-	"\bdraining\x18\x03 \x01(\bR\bdraining\"\xc4\x01\n" +
+	"\bdraining\x18\x03 \x01(\bR\bdraining\"\xdf\x02\n" +
 	"\vCallRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1a\n" +
 	"\bendpoint\x18\x02 \x01(\tR\bendpoint\x12)\n" +
 	"\x10protocol_version\x18\x03 \x01(\tR\x0fprotocolVersion\x12:\n" +
 	"\bdelivery\x18\x04 \x01(\x0e2\x1e.holdfast.dispatch.v1.DeliveryR\bdelivery\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\fR\amessage\"\x81\x01\n" +
+	"\amessage\x18\x05 \x01(\fR\amessage\x12X\n" +
+	"\rparam_headers\x18\x06 \x03(\v23.holdfast.dispatch.v1.CallRequest.ParamHeadersEntryR\fparamHeaders\x1a?\n" +
+	"\x11ParamHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x81\x01\n" +
 	"\fCallResponse\x123\n" +
 	"\x05reply\x18\x01 \x01(\v2\x1b.holdfast.dispatch.v1.ReplyH\x00R\x05reply\x12\x18\n" +
 	"\x06stream\x18\x02 \x01(\x06H\x00R\x06stream\x12\x1a\n" +
@@ -899,7 +913,7 @@ func file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_dispatch_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(Delivery)(0),                 // 0: holdfast.dispatch.v1.Delivery
 	(Health)(0),                   // 1: holdfast.dispatch.v1.Health
@@ -915,33 +929,35 @@ var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(*ListUpstreamsRequest)(nil),  // 11: holdfast.dispatch.v1.ListUpstreamsRequest
 	(*ListUpstreamsResponse)(nil), // 12: holdfast.dispatch.v1.ListUpstreamsResponse
 	(*Upstream)(nil),              // 13: holdfast.dispatch.v1.Upstream
-	(*v1.Handshake)(nil),          // 14: holdfast.session.v1.Handshake
-	(*v11.LeaseRequest)(nil),      // 15: holdfast.cluster.v1.LeaseRequest
-	(*v11.LeaseResponse)(nil),     // 16: holdfast.cluster.v1.LeaseResponse
+	nil,                           // 14: holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	(*v1.Handshake)(nil),          // 15: holdfast.session.v1.Handshake
+	(*v11.LeaseRequest)(nil),      // 16: holdfast.cluster.v1.LeaseRequest
+	(*v11.LeaseResponse)(nil),     // 17: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_dispatch_v1_dispatch_proto_depIdxs = []int32{
 	0,  // 0: holdfast.dispatch.v1.CallRequest.delivery:type_name -> holdfast.dispatch.v1.Delivery
-	6,  // 1: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
-	14, // 2: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
-	13, // 3: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
-	1,  // 4: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
-	15, // 5: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	2,  // 6: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
-	11, // 7: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
-	4,  // 8: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
-	7,  // 9: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
-	9,  // 10: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
-	16, // 11: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	3,  // 12: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
-	12, // 13: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
-	5,  // 14: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
-	8,  // 15: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
-	10, // 16: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
-	11, // [11:17] is the sub-list for method output_type
-	5,  // [5:11] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	14, // 1: holdfast.dispatch.v1.CallRequest.param_headers:type_name -> holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	6,  // 2: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
+	15, // 3: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
+	13, // 4: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
+	1,  // 5: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
+	16, // 6: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	2,  // 7: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
+	11, // 8: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
+	4,  // 9: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
+	7,  // 10: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
+	9,  // 11: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
+	17, // 12: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	3,  // 13: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
+	12, // 14: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
+	5,  // 15: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
+	8,  // 16: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
+	10, // 17: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
+	12, // [12:18] is the sub-list for method output_type
+	6,  // [6:12] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_dispatch_v1_dispatch_proto_init() }
@@ -960,7 +976,7 @@ func file_holdfast_dispatch_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_dispatch_v1_dispatch_proto_rawDesc), len(file_holdfast_dispatch_v1_dispatch_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
