@@ -204,6 +204,20 @@ func TestCancelClosesTheCallsStream(t *testing.T) {
 	s.saw(t, "notifications/cancelled@1", 1)
 }
 
+func TestClosingCancelsOpenCalls(t *testing.T) {
+	s := &script{routes: routes{"work": func(w http.ResponseWriter, r *http.Request, _ jsonrpc.Value) {
+		emit(w, note("begun"))
+		<-r.Context().Done()
+	}}}
+	r := s.connect(t)
+	r.call("1", "work", "{}")
+	r.expect("begun")
+	if err := r.Close(); err != nil {
+		t.Fatal(err)
+	}
+	s.saw(t, "notifications/cancelled@1", 1)
+}
+
 func TestHeaders(t *testing.T) {
 	for _, named := range []bool{false, true} {
 		seen := make(chan http.Header, 1)

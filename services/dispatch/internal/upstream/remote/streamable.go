@@ -27,6 +27,8 @@ type streamable struct {
 	current, newest *session
 	// calls has the way to abandon each open request, by its id.
 	calls map[string]context.CancelFunc
+	// cutOff has the ids of the calls that the connection's end left running.
+	cutOff []jsonrpc.Value
 }
 
 func newStreamable(t *transport) *streamable {
@@ -68,7 +70,9 @@ func (s *streamable) send(ctx context.Context, outgoing upstream.Outgoing) error
 	case message.Method == protocol.MethodCancelled:
 		params, _ := message.Params() // unreadable ones name no call
 		s.forget(params.Get("requestId"))
-		fallthrough
+		if err = current.tell(ctx, outgoing); err != nil {
+			s.noteIfCutOff(params.Get("requestId"))
+		}
 	default:
 		err = current.tell(ctx, outgoing)
 	}
@@ -87,7 +91,9 @@ func (s *streamable) begin(request upstream.Outgoing) error {
 	s.calls[string(id)] = abandon
 	return s.spawn(func() {
 		defer s.forget(id)
-		if err := s.call(ctx, request); err != nil && ctx.Err() == nil {
+		if err := s.call(ctx, request); err != nil && ctx.Err() != nil {
+			s.noteIfCutOff(id)
+		} else if err != nil {
 			s.fail(id, err)
 			if errors.Is(err, errUnreachable) {
 				s.endIfAlone(err)
@@ -136,7 +142,25 @@ func (s *streamable) call(ctx context.Context, request upstream.Outgoing) error 
 	}
 }
 
+func (s *streamable) noteIfCutOff(id jsonrpc.Value) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.lifetime.Err() != nil {
+		s.cutOff = append(s.cutOff, id)
+	}
+}
+
+// leave cancels what was cut off, since a closed stream does not, and some
+// servers hold a DELETE until their calls have ended.
 func (s *streamable) leave() {
-	current, _ := s.sessions()
+	s.mu.Lock()
+	current, cutOff := s.current, s.cutOff
+	s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), deleteTimeout)
+	defer cancel()
+	for _, id := range cutOff {
+		cancelled := jsonrpc.NewNotification(protocol.MethodCancelled, jsonrpc.Object{}.With("requestId", id).Encode())
+		_ = current.tell(ctx, upstream.Outgoing{Message: cancelled}) // terminate logs a server that is gone
+	}
 	current.terminate()
 }
