@@ -36,6 +36,9 @@ func LegacyVersions() []Version {
 	return []Version{V20251125, V20250618, V20250326, V20241105}
 }
 
+// Versions lists every revision that Holdfast speaks, newest first.
+func Versions() []Version { return append([]Version{V20260728}, LegacyVersions()...) }
+
 // IsLegacy reports whether v is a known revision that begins with initialize.
 func (v Version) IsLegacy() bool { return slices.Contains(LegacyVersions(), v) }
 
@@ -43,4 +46,5 @@ func (v Version) IsLegacy() bool { return slices.Contains(LegacyVersions(), v) }
 const (
 	MethodInitialize = "initialize"
 	MethodCancelled  = "notifications/cancelled"
+	MethodListen     = "subscriptions/listen"
 )

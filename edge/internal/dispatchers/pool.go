@@ -120,6 +120,15 @@ func (p *Pool) Draining() []*Dispatcher {
 	return draining
 }
 
+// Live returns the dispatcher with an id, draining or not, or nil if it is out of touch.
+func (p *Pool) Live(id string) *Dispatcher {
+	found, _ := p.find(id)
+	if found == nil {
+		p.hurry() // another edge may have found a new dispatcher first
+	}
+	return found
+}
+
 // Await returns the dispatcher with an id, or nil if it is gone. It waits, while
 // ctx lasts, for a fresh lookup and for addresses that are out of touch and might
 // be that dispatcher's.

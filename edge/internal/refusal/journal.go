@@ -24,7 +24,7 @@ const (
 	maxBody  = 600
 )
 
-var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Origin", "User-Agent"}
+var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Mcp-Method", "Origin", "User-Agent"}
 
 // tokens finds Holdfast's tokens where a client has put one by mistake.
 var tokens = regexp.MustCompile(`hfa?_\w+`)

@@ -49,6 +49,10 @@ var (
 	BatchRefused       = Reason{"batch_refused", Protocol, http.StatusBadRequest}
 	VersionMismatch    = Reason{"version_mismatch", Protocol, http.StatusBadRequest}
 	VersionUnsupported = Reason{"version_unsupported", Protocol, http.StatusBadRequest}
+	HeaderMismatch     = Reason{"header_mismatch", Protocol, http.StatusBadRequest}
+	InvalidParams      = Reason{"invalid_params", Protocol, http.StatusBadRequest}
+	CapabilityMissing  = Reason{"capability_missing", Protocol, http.StatusBadRequest}
+	MethodUnknown      = Reason{"method_unknown", Protocol, http.StatusNotFound}
 
 	SessionRequired    = Reason{"session_required", Session, http.StatusBadRequest}
 	NeedsSession       = Reason{"method_needs_session", Session, http.StatusMethodNotAllowed}

@@ -20,6 +20,8 @@ type Error struct {
 	Reason Reason
 	// Body is shown to the client.
 	Body *jsonrpc.Error
+	// Response, if set, is a dispatcher's response that holds Body. It is sent as it is.
+	Response []byte
 	// Detail is only logged.
 	Detail string
 	// Request is the message that is refused, if it could be read.
@@ -146,9 +148,12 @@ func linger(w http.ResponseWriter, r *http.Request) {
 }
 
 func (e *Error) encode() []byte {
+	if e.Response != nil {
+		return e.Response
+	}
 	var id jsonrpc.Value
 	// With an id, the Go SDK takes a 404 for the call's error and not the session's.
-	if e.Request.Kind == jsonrpc.Request && e.Reason.Status != http.StatusNotFound {
+	if e.Request.Kind == jsonrpc.Request && (e.Reason.Status != http.StatusNotFound || e.Reason == MethodUnknown) {
 		id = e.Request.ID()
 	}
 	return jsonrpc.NewError(id, e.Body).Encode()

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 )
 
 // accepted is what a request's Accept header allows.
@@ -61,6 +62,13 @@ func (p preference) allowed() bool { return p.weight > 0 }
 // merely accepts anything expects JSON.
 func (a accepted) streams() bool {
 	return a.events.allowed() && (a.events.specificity == namedExactly || !a.json.allowed())
+}
+
+func (a accepted) delivery() dispatchv1.Delivery {
+	if a.streams() {
+		return dispatchv1.Delivery_DELIVERY_STREAM
+	}
+	return dispatchv1.Delivery_DELIVERY_REPLY
 }
 
 // prefersStream reports whether even a lone response should be sent as an event.

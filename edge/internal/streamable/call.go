@@ -19,26 +19,22 @@ const codeCancelled jsonrpc.Code = -32800
 // call runs a request. Once it may have been run the answer is a 200 whatever
 // happens, since clients take any other status as leave to send it again.
 func (x *exchange) call(ctx context.Context, accept accepted) error {
-	delivery := dispatchv1.Delivery_DELIVERY_REPLY
-	if accept.streams() {
-		delivery = dispatchv1.Delivery_DELIVERY_STREAM
-	}
-	f, err := x.send(ctx, delivery)
+	f, err := x.send(ctx, accept.delivery())
 	if err != nil {
 		return err
 	}
 	defer f.release()
 
-	switch first := f.first.GetKind().(type) {
+	switch first := f.latest.GetKind().(type) {
 	case *dispatchv1.CallResponse_Reply:
 		x.answer(accept, first.Reply.GetMessage())
 	case *dispatchv1.CallResponse_Stream:
 		f.release() // from here on, the shard answers for a lost dispatcher
 		x.relayLogged(first.Stream)
 	case *dispatchv1.CallResponse_Message:
-		x.relayUnlogged(f, first.Message)
+		x.relayUnlogged(f, x.openUnlogged(f))
 	default:
-		x.respond(accept, x.outcomeUnknown(f.whyLost()))
+		x.respond(accept, x.unanswered(f.whyLost()))
 	}
 	return nil
 }
@@ -56,7 +52,9 @@ func (x *exchange) send(ctx context.Context, delivery dispatchv1.Delivery) (f *f
 
 func (x *exchange) callRequest() *dispatchv1.CallRequest {
 	request := &dispatchv1.CallRequest{Endpoint: x.endpoint, Delivery: dispatchv1.Delivery_DELIVERY_REPLY, Message: x.body}
-	if version := x.version(); x.session == nil && version.IsLegacy() {
+	if version := x.version(); x.modern != nil {
+		request.ProtocolVersion, request.ParamHeaders = string(version), x.modern.ParamHeaders
+	} else if x.session == nil && version.IsLegacy() {
 		request.ProtocolVersion = string(version)
 	}
 	return request
@@ -94,13 +92,16 @@ func sendUnlogged(stream *reply.Stream, messages [][]byte) error {
 	return stream.Send(events...)
 }
 
-// outcomeUnknown returns an answer for each request that has had none.
-func (x *exchange) outcomeUnknown(cause error) [][]byte {
+// unanswered returns an answer for each request that has had none.
+func (x *exchange) unanswered(cause error) [][]byte {
+	if x.listens() {
+		return [][]byte{x.endOfListening(cause).Encode()}
+	}
 	return x.owed.fail(jsonrpc.OutcomeUnknown(fault.Message(cause)))
 }
 
 func (x *exchange) abandon(stream *reply.Stream, cause error) {
-	_ = sendUnlogged(stream, x.outcomeUnknown(cause)) // a client that has gone needs no answer
+	_ = sendUnlogged(stream, x.unanswered(cause)) // a client that has gone needs no answer
 }
 
 // relayLogged delivers a call that goes on in its session's log.
@@ -124,14 +125,22 @@ func (x *exchange) relayLogged(streamID uint64) {
 	}
 }
 
-// relayUnlogged delivers the call of a client with no session. Its messages have
-// no ids, since they cannot be had again.
-func (x *exchange) relayUnlogged(f *flight, first []byte) {
+func (x *exchange) openUnlogged(f *flight) *reply.Stream {
 	x.watchStream(f.tether)
 	stream := reply.Open(x.w, x.Heartbeat)
 	stream.HurryAfter(x.Draining)
+	return stream
+}
+
+// relayUnlogged delivers the call of a client with no session, and closes stream.
+// Its messages have no ids, since they cannot be had again.
+func (x *exchange) relayUnlogged(f *flight, stream *reply.Stream) {
 	defer stream.Close()
-	for message, last := first, false; ; {
+	for ; f.lost == nil; f.advance() {
+		message, last := f.latest.GetMessage(), f.latest.GetReply() != nil
+		if last {
+			message = f.latest.GetReply().GetMessage()
+		}
 		if len(message) > 0 {
 			if err := x.confirm(f.ctx); err != nil {
 				x.abandon(stream, err)
@@ -144,13 +153,6 @@ func (x *exchange) relayUnlogged(f *flight, first []byte) {
 		if last {
 			return
 		}
-		response, err := f.responses.Recv()
-		if err != nil {
-			x.abandon(stream, f.whyLost())
-			return
-		}
-		if message, last = response.GetMessage(), response.GetReply() != nil; last {
-			message = response.GetReply().GetMessage()
-		}
 	}
+	x.abandon(stream, f.lost)
 }

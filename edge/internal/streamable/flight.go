@@ -21,10 +21,10 @@ var errDispatcherLost = errors.New("its dispatcher was lost")
 type flight struct {
 	*tether
 	responses dispatchv1.DispatchService_CallClient
-	// first is the dispatcher's first word. If there was none, lost says why, and
+	// latest is the dispatcher's last word so far. If none came, lost says why, and
 	// the request may or may not have been run.
-	first *dispatchv1.CallResponse
-	lost  error
+	latest *dispatchv1.CallResponse
+	lost   error
 }
 
 // launch sends a request and waits for the first word on it. An error proves
@@ -47,7 +47,7 @@ func (x *exchange) launch(d *dispatchers.Dispatcher, request *dispatchv1.CallReq
 		return nil, fault.New(fault.Unavailable, "the call could not be sent: %s", fault.Message(err))
 	}
 	f := &flight{tether: t, responses: responses}
-	f.first, err = responses.Recv()
+	f.latest, err = responses.Recv()
 	if _, refused := fault.As(err); refused {
 		t.release()
 		return nil, err
@@ -56,6 +56,21 @@ func (x *exchange) launch(d *dispatchers.Dispatcher, request *dispatchv1.CallReq
 		f.lost = f.whyLost()
 	}
 	return f, nil
+}
+
+// advance waits for the dispatcher's next word.
+func (f *flight) advance() {
+	var err error
+	if f.latest, err = f.responses.Recv(); err != nil {
+		f.lost = f.whyLost()
+	}
+}
+
+// skipEmpty passes over the word that only says that the call is not a quick one.
+func (f *flight) skipEmpty() {
+	for f.lost == nil && f.latest.GetReply() == nil && len(f.latest.GetMessage()) == 0 {
+		f.advance()
+	}
 }
 
 func (f *flight) whyLost() error {

@@ -1,6 +1,6 @@
-// Package streamable is MCP's Streamable HTTP transport, for the revisions that
-// begin with initialize, and the HTTP+SSE transport that came before it. It holds
-// no state that another edge would miss.
+// Package streamable is MCP's Streamable HTTP transport, with sessions and without,
+// and the HTTP+SSE transport that came before it. It holds no state that another
+// edge would miss.
 package streamable
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
+	"github.com/holdfast-mcp/holdfast/edge/internal/modern"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
@@ -91,6 +92,8 @@ type exchange struct {
 	message jsonrpc.Message
 	batch   []jsonrpc.Message
 	owed    debts
+	// modern is set for a valid request of the era without sessions.
+	modern  *modern.Request
 	receipt telemetry.Receipt
 }
 

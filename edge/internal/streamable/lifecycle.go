@@ -57,7 +57,7 @@ func (x *exchange) handshake() (*dispatchers.Dispatcher, *dispatchv1.Reply, erro
 			f.release()
 			x.excuse(sent) // a server may take long to start
 			if f.lost == nil {
-				return d, f.first.GetReply(), nil
+				return d, f.latest.GetReply(), nil
 			}
 			if losses++; losses == handshakeLosses || !errors.Is(f.lost, errDispatcherLost) {
 				return nil, nil, f.lost

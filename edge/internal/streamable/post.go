@@ -29,12 +29,12 @@ func (x *exchange) post() error {
 	if err := x.readMessage(); err != nil {
 		return err
 	}
-	if err := x.requireLegacy(); err != nil {
-		return err
-	}
 	isRequest, accept := len(x.owed) > 0, parseAccept(x.r.Header)
 	if isRequest && !accept.json.allowed() && !accept.events.allowed() {
 		return refusal.NotAcceptable.Errorf("Accept must allow %s or %s", reply.JSON, reply.EventStream)
+	}
+	if x.isModern() {
+		return x.postModern(accept)
 	}
 	if isRequest && x.message.Method == protocol.MethodInitialize {
 		return x.initialize(accept)

@@ -20,7 +20,15 @@ import (
 
 // route runs try on the dispatcher that serves the caller. While ctx lasts it
 // looks again and repeats try, if that finds it unavailable or not the home.
+// The dispatcher that issued a request's ticket is tried first.
 func (x *exchange) route(ctx context.Context, try func(*dispatchers.Dispatcher) error) error {
+	if x.modern != nil && x.modern.Issuer != "" {
+		if issuer := x.Dispatchers.Live(x.modern.Issuer); issuer != nil {
+			if err := try(issuer); !worthRerouting(err) {
+				return refusal.FromService(refusal.DispatchUnavailable, err)
+			}
+		}
+	}
 	for backoff := (rpc.Backoff{}); ; {
 		d, err := x.dispatcher(ctx)
 		if err == nil {
