@@ -28,11 +28,13 @@ const (
 	// HoldfastNoRace never has the race detector, which is too slow for floods.
 	HoldfastNoRace Program = Holdfast + noRaceSuffix
 	// GoServer is Holdfast with a Go server linked in: the portable one, if
-	// TEST_PORTABLE gives it a name.
+	// TEST_PORTABLE gives it a name, or one of each era, if TEST_ERAS names their journal.
 	GoServer    Program = "test/internal/fixture/goserver"
 	StdioServer Program = "test/internal/fixture/stdioserver"
 	// PortableStdio is the portable server as a child.
 	PortableStdio Program = "test/internal/fixture/portable/stdio"
+	// EraStdio is the server of one era as a child.
+	EraStdio Program = "test/internal/fixture/eraserver/erastdio"
 	// Resolving is Holdfast with the name server that TEST_DNS names.
 	Resolving Program = "test/internal/fixture/resolving"
 )
@@ -45,6 +47,7 @@ var (
 		GoServer:       buildOnce(GoServer, hasRace()),
 		Resolving:      buildOnce(Resolving, hasRace()),
 		// These are started hundreds of times, and are not under test.
+		EraStdio:      buildOnce(EraStdio, false),
 		PortableStdio: buildOnce(PortableStdio, false),
 		StdioServer:   buildOnce(StdioServer, false),
 	}

@@ -9,9 +9,12 @@ import (
 
 // SDK connects the official Go client, with this client's token and hosts. With
 // an empty version it negotiates as it does by default, modern era first.
-func (c *Client) SDK(version string, options *mcp.ClientOptions) *mcp.ClientSession {
+func (c *Client) SDK(version string, options *mcp.ClientOptions, roots ...string) *mcp.ClientSession {
 	c.t.Helper()
 	client := mcp.NewClient(&mcp.Implementation{Name: "go-sdk", Version: "1"}, options)
+	for _, uri := range roots {
+		client.AddRoots(&mcp.Root{URI: uri}) //nolint:staticcheck // roots are deprecated only from 2026-07-28
+	}
 	session, err := client.Connect(context.Background(),
 		&mcp.StreamableClientTransport{Endpoint: c.url(""), HTTPClient: &http.Client{Transport: sdkTransport{c}}},
 		&mcp.ClientSessionOptions{ProtocolVersion: version})
