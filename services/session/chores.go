@@ -70,6 +70,7 @@ func (s *Service) sweep(ctx context.Context) {
 			SessionsSeenBefore:     timestamppb.New(now.Add(-s.config.lifetime())),
 			UserStateWrittenBefore: timestamppb.New(now.Add(-s.config.UserStateTTL)),
 			StreamsEndedBefore:     timestamppb.New(now.Add(-s.config.LogRetention)),
+			TasksUpdatedBefore:     timestamppb.New(now.Add(-s.config.TaskTTL)),
 		}
 		if due, err := query(s, func(v ledger.View) (bool, error) { return v.Due(command), nil }); err == nil && due {
 			_ = s.commitBatches(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Sweep{Sweep: command}})

@@ -32,6 +32,9 @@ type Config struct {
 	// LogRetention is how long a stream is kept after it ends. The default is 15
 	// minutes.
 	LogRetention time.Duration
+	// TaskTTL is how long a task is kept after it ends, and how long it may wait
+	// for input. The default is 24 hours.
+	TaskTTL time.Duration
 
 	// MaxRecordBytes bounds a session's handshake and subscriptions. The default
 	// is 256 KiB.
@@ -46,6 +49,10 @@ type Config struct {
 	// MaxLogStreams bounds the calls' streams kept for a session. The default is
 	// 10,000.
 	MaxLogStreams int
+	// MaxTasks bounds the tasks kept for a user. The default is 10,000.
+	MaxTasks int
+	// MaxTaskBytes bounds their size. The default is 256 MiB.
+	MaxTaskBytes int
 	// MaxFollowers bounds the SSE streams that the shard feeds. The default is
 	// 250,000.
 	MaxFollowers int
@@ -57,9 +64,9 @@ func (c Config) check() error {
 	switch {
 	case c.AuthAddress == "":
 		return errors.New("a shard needs the auth service's address")
-	case min(c.TTL, c.UserStateTTL, c.LogRetention) < 0:
+	case min(c.TTL, c.UserStateTTL, c.LogRetention, c.TaskTTL) < 0:
 		return errors.New("a shard's TTLs and log retention cannot be negative")
-	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxLogStreams, c.MaxFollowers) < 0:
+	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxLogStreams, c.MaxTasks, c.MaxTaskBytes, c.MaxFollowers) < 0:
 		return errors.New("a shard's limits cannot be negative")
 	default:
 		return shard.CheckName(c.Name)
@@ -70,11 +77,14 @@ func (c Config) withDefaults() Config {
 	c.TTL = cmp.Or(c.TTL, 30*time.Minute)
 	c.UserStateTTL = cmp.Or(c.UserStateTTL, 24*time.Hour)
 	c.LogRetention = cmp.Or(c.LogRetention, 15*time.Minute)
+	c.TaskTTL = cmp.Or(c.TaskTTL, 24*time.Hour)
 	c.MaxRecordBytes = cmp.Or(c.MaxRecordBytes, 256<<10)
 	c.MaxStateBytes = cmp.Or(c.MaxStateBytes, 1<<20)
 	c.MaxLogEvents = cmp.Or(c.MaxLogEvents, 10_000)
 	c.MaxLogBytes = cmp.Or(c.MaxLogBytes, 64<<20)
 	c.MaxLogStreams = cmp.Or(c.MaxLogStreams, 10_000)
+	c.MaxTasks = cmp.Or(c.MaxTasks, 10_000)
+	c.MaxTaskBytes = cmp.Or(c.MaxTaskBytes, 256<<20)
 	c.MaxFollowers = cmp.Or(c.MaxFollowers, 250_000)
 	c.Log = cmp.Or(c.Log, slog.Default())
 	return c
@@ -96,6 +106,6 @@ func (c Config) touchSkip() time.Duration { return c.refreshAfter() / 8 }
 func (c Config) lifetime() time.Duration { return c.TTL + 2*c.refreshAfter() + c.touchSkip() }
 
 func (c Config) sweepEvery() time.Duration {
-	shortest := min(c.TTL, c.UserStateTTL, c.LogRetention)
+	shortest := min(c.TTL, c.UserStateTTL, c.LogRetention, c.TaskTTL)
 	return min(max(shortest/16, 10*time.Millisecond), 10*time.Second)
 }

@@ -137,6 +137,17 @@ func (s server) PutState(ctx context.Context, request *sessionv1.PutStateRequest
 	return &sessionv1.PutStateResponse{}, err
 }
 
+func (s server) GetTask(ctx context.Context, request *sessionv1.GetTaskRequest) (*sessionv1.GetTaskResponse, error) {
+	task, err := read(ctx, s, func(v ledger.View) (*sessionv1.Task, error) { return v.Task(request.GetKey()) })
+	return &sessionv1.GetTaskResponse{Task: task, Ttl: durationpb.New(s.config.TaskTTL)}, err
+}
+
+func (s server) ChangeTask(ctx context.Context, request *sessionv1.ChangeTaskRequest) (*sessionv1.ChangeTaskResponse, error) {
+	command := &sessionv1.ChangeTaskCommand{Request: request, MaxTasks: int64(s.config.MaxTasks), MaxBytes: int64(s.config.MaxTaskBytes)}
+	result, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_ChangeTask{ChangeTask: command}})
+	return &sessionv1.ChangeTaskResponse{Task: result.Task, Ttl: durationpb.New(s.config.TaskTTL)}, err
+}
+
 func (s server) Append(ctx context.Context, request *sessionv1.AppendRequest) (*sessionv1.AppendResponse, error) {
 	command := &sessionv1.AppendCommand{Request: request, Limits: s.config.logLimits()}
 	_, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Append{Append: command}})

@@ -1230,6 +1230,210 @@ func (*PutStateResponse) Descriptor() ([]byte, []int) {
 	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{21}
 }
 
+type GetTaskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           *TaskKey               `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskRequest) Reset() {
+	*x = GetTaskRequest{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskRequest) ProtoMessage() {}
+
+func (x *GetTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskRequest.ProtoReflect.Descriptor instead.
+func (*GetTaskRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *GetTaskRequest) GetKey() *TaskKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+type GetTaskResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if there is no such task.
+	Task *Task `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// How long the task is kept after its last change.
+	Ttl           *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTaskResponse) Reset() {
+	*x = GetTaskResponse{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTaskResponse) ProtoMessage() {}
+
+func (x *GetTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTaskResponse.ProtoReflect.Descriptor instead.
+func (*GetTaskResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetTaskResponse) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *GetTaskResponse) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
+type ChangeTaskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Key           *TaskKey               `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	Change        *TaskChange            `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTaskRequest) Reset() {
+	*x = ChangeTaskRequest{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTaskRequest) ProtoMessage() {}
+
+func (x *ChangeTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTaskRequest.ProtoReflect.Descriptor instead.
+func (*ChangeTaskRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ChangeTaskRequest) GetKey() *TaskKey {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ChangeTaskRequest) GetChange() *TaskChange {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type ChangeTaskResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As the change left it. Unset if there is no such task.
+	Task *Task `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// How long the task is kept after its last change.
+	Ttl           *durationpb.Duration `protobuf:"bytes,2,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTaskResponse) Reset() {
+	*x = ChangeTaskResponse{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTaskResponse) ProtoMessage() {}
+
+func (x *ChangeTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTaskResponse.ProtoReflect.Descriptor instead.
+func (*ChangeTaskResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ChangeTaskResponse) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *ChangeTaskResponse) GetTtl() *durationpb.Duration {
+	if x != nil {
+		return x.Ttl
+	}
+	return nil
+}
+
 // AppendRequest adds to one of two kinds of stream.
 //
 // Stream 0 is the session's standalone stream, which GET delivers. It never
@@ -1260,7 +1464,7 @@ type AppendRequest struct {
 
 func (x *AppendRequest) Reset() {
 	*x = AppendRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1476,7 @@ func (x *AppendRequest) String() string {
 func (*AppendRequest) ProtoMessage() {}
 
 func (x *AppendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[22]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1489,7 @@ func (x *AppendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendRequest.ProtoReflect.Descriptor instead.
 func (*AppendRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AppendRequest) GetSession() string {
@@ -1338,7 +1542,7 @@ type AppendResponse struct {
 
 func (x *AppendResponse) Reset() {
 	*x = AppendResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1554,7 @@ func (x *AppendResponse) String() string {
 func (*AppendResponse) ProtoMessage() {}
 
 func (x *AppendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[23]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1567,7 @@ func (x *AppendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendResponse.ProtoReflect.Descriptor instead.
 func (*AppendResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{27}
 }
 
 // FollowRequest speaks for one follower, which is one SSE stream. A follower
@@ -1383,7 +1587,7 @@ type FollowRequest struct {
 
 func (x *FollowRequest) Reset() {
 	*x = FollowRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1599,7 @@ func (x *FollowRequest) String() string {
 func (*FollowRequest) ProtoMessage() {}
 
 func (x *FollowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[24]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1612,7 @@ func (x *FollowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
 func (*FollowRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FollowRequest) GetFollower() uint64 {
@@ -1478,7 +1682,7 @@ type Read struct {
 
 func (x *Read) Reset() {
 	*x = Read{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1490,7 +1694,7 @@ func (x *Read) String() string {
 func (*Read) ProtoMessage() {}
 
 func (x *Read) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[25]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1503,7 +1707,7 @@ func (x *Read) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Read.ProtoReflect.Descriptor instead.
 func (*Read) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Read) GetSession() string {
@@ -1557,7 +1761,7 @@ type FollowResponse struct {
 
 func (x *FollowResponse) Reset() {
 	*x = FollowResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1773,7 @@ func (x *FollowResponse) String() string {
 func (*FollowResponse) ProtoMessage() {}
 
 func (x *FollowResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[26]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1786,7 @@ func (x *FollowResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowResponse.ProtoReflect.Descriptor instead.
 func (*FollowResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FollowResponse) GetFollower() uint64 {
@@ -1653,7 +1857,7 @@ type ReadEventsRequest struct {
 
 func (x *ReadEventsRequest) Reset() {
 	*x = ReadEventsRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1869,7 @@ func (x *ReadEventsRequest) String() string {
 func (*ReadEventsRequest) ProtoMessage() {}
 
 func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[27]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1882,7 @@ func (x *ReadEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsRequest.ProtoReflect.Descriptor instead.
 func (*ReadEventsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReadEventsRequest) GetSession() string {
@@ -1713,7 +1917,7 @@ type ReadEventsResponse struct {
 
 func (x *ReadEventsResponse) Reset() {
 	*x = ReadEventsResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1725,7 +1929,7 @@ func (x *ReadEventsResponse) String() string {
 func (*ReadEventsResponse) ProtoMessage() {}
 
 func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[28]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1738,7 +1942,7 @@ func (x *ReadEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadEventsResponse.ProtoReflect.Descriptor instead.
 func (*ReadEventsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReadEventsResponse) GetStreams() []*StreamSummary {
@@ -1770,7 +1974,7 @@ type StreamSummary struct {
 
 func (x *StreamSummary) Reset() {
 	*x = StreamSummary{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1782,7 +1986,7 @@ func (x *StreamSummary) String() string {
 func (*StreamSummary) ProtoMessage() {}
 
 func (x *StreamSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[29]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1795,7 +1999,7 @@ func (x *StreamSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamSummary.ProtoReflect.Descriptor instead.
 func (*StreamSummary) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{29}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StreamSummary) GetStream() uint64 {
@@ -1834,7 +2038,7 @@ type GetSlotsRequest struct {
 
 func (x *GetSlotsRequest) Reset() {
 	*x = GetSlotsRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +2050,7 @@ func (x *GetSlotsRequest) String() string {
 func (*GetSlotsRequest) ProtoMessage() {}
 
 func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[30]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +2063,7 @@ func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsRequest.ProtoReflect.Descriptor instead.
 func (*GetSlotsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{30}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{34}
 }
 
 type GetSlotsResponse struct {
@@ -1875,7 +2079,7 @@ type GetSlotsResponse struct {
 
 func (x *GetSlotsResponse) Reset() {
 	*x = GetSlotsResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +2091,7 @@ func (x *GetSlotsResponse) String() string {
 func (*GetSlotsResponse) ProtoMessage() {}
 
 func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[31]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2104,7 @@ func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsResponse.ProtoReflect.Descriptor instead.
 func (*GetSlotsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{31}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetSlotsResponse) GetName() string {
@@ -1935,7 +2139,7 @@ var File_holdfast_session_v1_session_proto protoreflect.FileDescriptor
 
 const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\n" +
-	"!holdfast/session/v1/session.proto\x12\x13holdfast.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fholdfast/cluster/v1/fault.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/cluster/v1/shards.proto\x1a holdfast/session/v1/record.proto\"N\n" +
+	"!holdfast/session/v1/session.proto\x12\x13holdfast.session.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1fholdfast/cluster/v1/fault.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/cluster/v1/shards.proto\x1a holdfast/session/v1/record.proto\x1a\x1eholdfast/session/v1/task.proto\"N\n" +
 	"\x14CreateSessionRequest\x126\n" +
 	"\asession\x18\x01 \x01(\v2\x1c.holdfast.session.v1.SessionR\asession\"\x17\n" +
 	"\x15CreateSessionResponse\"-\n" +
@@ -2006,7 +2210,18 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\x06R\aversionB\b\n" +
 	"\x06_valueB\x13\n" +
 	"\x11_expected_version\"\x12\n" +
-	"\x10PutStateResponse\"\xc5\x01\n" +
+	"\x10PutStateResponse\"@\n" +
+	"\x0eGetTaskRequest\x12.\n" +
+	"\x03key\x18\x01 \x01(\v2\x1c.holdfast.session.v1.TaskKeyR\x03key\"m\n" +
+	"\x0fGetTaskResponse\x12-\n" +
+	"\x04task\x18\x01 \x01(\v2\x19.holdfast.session.v1.TaskR\x04task\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"|\n" +
+	"\x11ChangeTaskRequest\x12.\n" +
+	"\x03key\x18\x01 \x01(\v2\x1c.holdfast.session.v1.TaskKeyR\x03key\x127\n" +
+	"\x06change\x18\x02 \x01(\v2\x1f.holdfast.session.v1.TaskChangeR\x06change\"p\n" +
+	"\x12ChangeTaskResponse\x12-\n" +
+	"\x04task\x18\x01 \x01(\v2\x19.holdfast.session.v1.TaskR\x04task\x12+\n" +
+	"\x03ttl\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"\xc5\x01\n" +
 	"\rAppendRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x16\n" +
 	"\x06stream\x18\x02 \x01(\x06R\x06stream\x12\x16\n" +
@@ -2055,7 +2270,7 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x02 \x01(\tR\tclusterId\x12\x14\n" +
 	"\x05slots\x18\x03 \x03(\rR\x05slots\x12\x1a\n" +
-	"\bsessions\x18\x04 \x01(\x04R\bsessions2\xa8\v\n" +
+	"\bsessions\x18\x04 \x01(\x04R\bsessions2\xdd\f\n" +
 	"\x0eSessionService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12f\n" +
 	"\rCreateSession\x12).holdfast.session.v1.CreateSessionRequest\x1a*.holdfast.session.v1.CreateSessionResponse\x12b\n" +
@@ -2068,7 +2283,10 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\rDeleteSession\x12).holdfast.session.v1.DeleteSessionRequest\x1a*.holdfast.session.v1.DeleteSessionResponse\x12c\n" +
 	"\fEvictSession\x12(.holdfast.session.v1.EvictSessionRequest\x1a).holdfast.session.v1.EvictSessionResponse\x12W\n" +
 	"\bGetState\x12$.holdfast.session.v1.GetStateRequest\x1a%.holdfast.session.v1.GetStateResponse\x12W\n" +
-	"\bPutState\x12$.holdfast.session.v1.PutStateRequest\x1a%.holdfast.session.v1.PutStateResponse\x12Q\n" +
+	"\bPutState\x12$.holdfast.session.v1.PutStateRequest\x1a%.holdfast.session.v1.PutStateResponse\x12T\n" +
+	"\aGetTask\x12#.holdfast.session.v1.GetTaskRequest\x1a$.holdfast.session.v1.GetTaskResponse\x12]\n" +
+	"\n" +
+	"ChangeTask\x12&.holdfast.session.v1.ChangeTaskRequest\x1a'.holdfast.session.v1.ChangeTaskResponse\x12Q\n" +
 	"\x06Append\x12\".holdfast.session.v1.AppendRequest\x1a#.holdfast.session.v1.AppendResponse\x12U\n" +
 	"\x06Follow\x12\".holdfast.session.v1.FollowRequest\x1a#.holdfast.session.v1.FollowResponse(\x010\x01\x12b\n" +
 	"\n" +
@@ -2088,7 +2306,7 @@ func file_holdfast_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_holdfast_session_v1_session_proto_rawDescData
 }
 
-var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_holdfast_session_v1_session_proto_goTypes = []any{
 	(*CreateSessionRequest)(nil),  // 0: holdfast.session.v1.CreateSessionRequest
 	(*CreateSessionResponse)(nil), // 1: holdfast.session.v1.CreateSessionResponse
@@ -2112,84 +2330,102 @@ var file_holdfast_session_v1_session_proto_goTypes = []any{
 	(*GetStateResponse)(nil),      // 19: holdfast.session.v1.GetStateResponse
 	(*PutStateRequest)(nil),       // 20: holdfast.session.v1.PutStateRequest
 	(*PutStateResponse)(nil),      // 21: holdfast.session.v1.PutStateResponse
-	(*AppendRequest)(nil),         // 22: holdfast.session.v1.AppendRequest
-	(*AppendResponse)(nil),        // 23: holdfast.session.v1.AppendResponse
-	(*FollowRequest)(nil),         // 24: holdfast.session.v1.FollowRequest
-	(*Read)(nil),                  // 25: holdfast.session.v1.Read
-	(*FollowResponse)(nil),        // 26: holdfast.session.v1.FollowResponse
-	(*ReadEventsRequest)(nil),     // 27: holdfast.session.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),    // 28: holdfast.session.v1.ReadEventsResponse
-	(*StreamSummary)(nil),         // 29: holdfast.session.v1.StreamSummary
-	(*GetSlotsRequest)(nil),       // 30: holdfast.session.v1.GetSlotsRequest
-	(*GetSlotsResponse)(nil),      // 31: holdfast.session.v1.GetSlotsResponse
-	(*Session)(nil),               // 32: holdfast.session.v1.Session
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*Handshake)(nil),             // 34: holdfast.session.v1.Handshake
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*Event)(nil),                 // 36: holdfast.session.v1.Event
-	(v1.Reason)(0),                // 37: holdfast.cluster.v1.Reason
-	(*v1.Redirect)(nil),           // 38: holdfast.cluster.v1.Redirect
-	(*v1.LeaseRequest)(nil),       // 39: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),      // 40: holdfast.cluster.v1.LeaseResponse
+	(*GetTaskRequest)(nil),        // 22: holdfast.session.v1.GetTaskRequest
+	(*GetTaskResponse)(nil),       // 23: holdfast.session.v1.GetTaskResponse
+	(*ChangeTaskRequest)(nil),     // 24: holdfast.session.v1.ChangeTaskRequest
+	(*ChangeTaskResponse)(nil),    // 25: holdfast.session.v1.ChangeTaskResponse
+	(*AppendRequest)(nil),         // 26: holdfast.session.v1.AppendRequest
+	(*AppendResponse)(nil),        // 27: holdfast.session.v1.AppendResponse
+	(*FollowRequest)(nil),         // 28: holdfast.session.v1.FollowRequest
+	(*Read)(nil),                  // 29: holdfast.session.v1.Read
+	(*FollowResponse)(nil),        // 30: holdfast.session.v1.FollowResponse
+	(*ReadEventsRequest)(nil),     // 31: holdfast.session.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),    // 32: holdfast.session.v1.ReadEventsResponse
+	(*StreamSummary)(nil),         // 33: holdfast.session.v1.StreamSummary
+	(*GetSlotsRequest)(nil),       // 34: holdfast.session.v1.GetSlotsRequest
+	(*GetSlotsResponse)(nil),      // 35: holdfast.session.v1.GetSlotsResponse
+	(*Session)(nil),               // 36: holdfast.session.v1.Session
+	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
+	(*Handshake)(nil),             // 38: holdfast.session.v1.Handshake
+	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
+	(*TaskKey)(nil),               // 40: holdfast.session.v1.TaskKey
+	(*Task)(nil),                  // 41: holdfast.session.v1.Task
+	(*TaskChange)(nil),            // 42: holdfast.session.v1.TaskChange
+	(*Event)(nil),                 // 43: holdfast.session.v1.Event
+	(v1.Reason)(0),                // 44: holdfast.cluster.v1.Reason
+	(*v1.Redirect)(nil),           // 45: holdfast.cluster.v1.Redirect
+	(*v1.LeaseRequest)(nil),       // 46: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),      // 47: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_session_v1_session_proto_depIdxs = []int32{
-	32, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
-	32, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
-	33, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	32, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
-	33, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	32, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
-	34, // 6: holdfast.session.v1.UpdateSessionRequest.handshake:type_name -> holdfast.session.v1.Handshake
+	36, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
+	36, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
+	37, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	36, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
+	37, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	36, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	38, // 6: holdfast.session.v1.UpdateSessionRequest.handshake:type_name -> holdfast.session.v1.Handshake
 	9,  // 7: holdfast.session.v1.UpdateSessionRequest.listed:type_name -> holdfast.session.v1.Listed
-	32, // 8: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
-	35, // 9: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
-	35, // 10: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
+	36, // 8: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
+	39, // 9: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
+	39, // 10: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
 	17, // 11: holdfast.session.v1.GetStateRequest.key:type_name -> holdfast.session.v1.StateKey
 	17, // 12: holdfast.session.v1.PutStateRequest.key:type_name -> holdfast.session.v1.StateKey
-	36, // 13: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
-	25, // 14: holdfast.session.v1.FollowRequest.read:type_name -> holdfast.session.v1.Read
-	35, // 15: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
-	36, // 16: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
-	37, // 17: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
-	38, // 18: holdfast.session.v1.FollowResponse.redirect:type_name -> holdfast.cluster.v1.Redirect
-	29, // 19: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
-	36, // 20: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
-	35, // 21: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
-	39, // 22: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	0,  // 23: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
-	2,  // 24: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	4,  // 25: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
-	6,  // 26: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	8,  // 27: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
-	11, // 28: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
-	13, // 29: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
-	15, // 30: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
-	18, // 31: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
-	20, // 32: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
-	22, // 33: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
-	24, // 34: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
-	27, // 35: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
-	30, // 36: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
-	40, // 37: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	1,  // 38: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
-	3,  // 39: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
-	5,  // 40: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
-	7,  // 41: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
-	10, // 42: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
-	12, // 43: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
-	14, // 44: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
-	16, // 45: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
-	19, // 46: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
-	21, // 47: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
-	23, // 48: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
-	26, // 49: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
-	28, // 50: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
-	31, // 51: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
-	37, // [37:52] is the sub-list for method output_type
-	22, // [22:37] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	40, // 13: holdfast.session.v1.GetTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
+	41, // 14: holdfast.session.v1.GetTaskResponse.task:type_name -> holdfast.session.v1.Task
+	37, // 15: holdfast.session.v1.GetTaskResponse.ttl:type_name -> google.protobuf.Duration
+	40, // 16: holdfast.session.v1.ChangeTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
+	42, // 17: holdfast.session.v1.ChangeTaskRequest.change:type_name -> holdfast.session.v1.TaskChange
+	41, // 18: holdfast.session.v1.ChangeTaskResponse.task:type_name -> holdfast.session.v1.Task
+	37, // 19: holdfast.session.v1.ChangeTaskResponse.ttl:type_name -> google.protobuf.Duration
+	43, // 20: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
+	29, // 21: holdfast.session.v1.FollowRequest.read:type_name -> holdfast.session.v1.Read
+	39, // 22: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
+	43, // 23: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
+	44, // 24: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
+	45, // 25: holdfast.session.v1.FollowResponse.redirect:type_name -> holdfast.cluster.v1.Redirect
+	33, // 26: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
+	43, // 27: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
+	39, // 28: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
+	46, // 29: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	0,  // 30: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
+	2,  // 31: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	4,  // 32: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
+	6,  // 33: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	8,  // 34: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
+	11, // 35: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
+	13, // 36: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
+	15, // 37: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
+	18, // 38: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
+	20, // 39: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
+	22, // 40: holdfast.session.v1.SessionService.GetTask:input_type -> holdfast.session.v1.GetTaskRequest
+	24, // 41: holdfast.session.v1.SessionService.ChangeTask:input_type -> holdfast.session.v1.ChangeTaskRequest
+	26, // 42: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
+	28, // 43: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
+	31, // 44: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
+	34, // 45: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
+	47, // 46: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	1,  // 47: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
+	3,  // 48: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
+	5,  // 49: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
+	7,  // 50: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
+	10, // 51: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
+	12, // 52: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
+	14, // 53: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
+	16, // 54: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
+	19, // 55: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
+	21, // 56: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
+	23, // 57: holdfast.session.v1.SessionService.GetTask:output_type -> holdfast.session.v1.GetTaskResponse
+	25, // 58: holdfast.session.v1.SessionService.ChangeTask:output_type -> holdfast.session.v1.ChangeTaskResponse
+	27, // 59: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
+	30, // 60: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
+	32, // 61: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
+	35, // 62: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
+	46, // [46:63] is the sub-list for method output_type
+	29, // [29:46] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_session_proto_init() }
@@ -2198,6 +2434,7 @@ func file_holdfast_session_v1_session_proto_init() {
 		return
 	}
 	file_holdfast_session_v1_record_proto_init()
+	file_holdfast_session_v1_task_proto_init()
 	file_holdfast_session_v1_session_proto_msgTypes[8].OneofWrappers = []any{
 		(*UpdateSessionRequest_Initialized)(nil),
 		(*UpdateSessionRequest_LogLevel)(nil),
@@ -2207,18 +2444,18 @@ func file_holdfast_session_v1_session_proto_init() {
 		(*UpdateSessionRequest_Listed)(nil),
 	}
 	file_holdfast_session_v1_session_proto_msgTypes[20].OneofWrappers = []any{}
-	file_holdfast_session_v1_session_proto_msgTypes[24].OneofWrappers = []any{
+	file_holdfast_session_v1_session_proto_msgTypes[28].OneofWrappers = []any{
 		(*FollowRequest_Read)(nil),
 		(*FollowRequest_Leave)(nil),
 	}
-	file_holdfast_session_v1_session_proto_msgTypes[25].OneofWrappers = []any{}
+	file_holdfast_session_v1_session_proto_msgTypes[29].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_session_proto_rawDesc), len(file_holdfast_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,8 @@ const (
 	SessionService_EvictSession_FullMethodName  = "/holdfast.session.v1.SessionService/EvictSession"
 	SessionService_GetState_FullMethodName      = "/holdfast.session.v1.SessionService/GetState"
 	SessionService_PutState_FullMethodName      = "/holdfast.session.v1.SessionService/PutState"
+	SessionService_GetTask_FullMethodName       = "/holdfast.session.v1.SessionService/GetTask"
+	SessionService_ChangeTask_FullMethodName    = "/holdfast.session.v1.SessionService/ChangeTask"
 	SessionService_Append_FullMethodName        = "/holdfast.session.v1.SessionService/Append"
 	SessionService_Follow_FullMethodName        = "/holdfast.session.v1.SessionService/Follow"
 	SessionService_ReadEvents_FullMethodName    = "/holdfast.session.v1.SessionService/ReadEvents"
@@ -78,6 +80,12 @@ type SessionServiceClient interface {
 	// PutState writes or deletes one key. It refuses with CONFLICT if the key is
 	// not at the version expected, and with LIMIT past the size limit.
 	PutState(ctx context.Context, in *PutStateRequest, opts ...grpc.CallOption) (*PutStateResponse, error)
+	// GetTask reads a task.
+	GetTask(ctx context.Context, in *GetTaskRequest, opts ...grpc.CallOption) (*GetTaskResponse, error)
+	// ChangeTask creates or changes a task, and leaves one that has ended alone. It
+	// refuses with LIMIT past the user's limits. If the lease of a task's dispatcher
+	// runs out, the shard ends the task with an error.
+	ChangeTask(ctx context.Context, in *ChangeTaskRequest, opts ...grpc.CallOption) (*ChangeTaskResponse, error)
 	// Append adds events to a stream of a session's log.
 	Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error)
 	// Follow delivers events to all of one edge's SSE streams on this shard.
@@ -209,6 +217,26 @@ func (c *sessionServiceClient) PutState(ctx context.Context, in *PutStateRequest
 	return out, nil
 }
 
+func (c *sessionServiceClient) GetTask(ctx context.Context, in *GetTaskRequest, opts ...grpc.CallOption) (*GetTaskResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTaskResponse)
+	err := c.cc.Invoke(ctx, SessionService_GetTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *sessionServiceClient) ChangeTask(ctx context.Context, in *ChangeTaskRequest, opts ...grpc.CallOption) (*ChangeTaskResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ChangeTaskResponse)
+	err := c.cc.Invoke(ctx, SessionService_ChangeTask_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) Append(ctx context.Context, in *AppendRequest, opts ...grpc.CallOption) (*AppendResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AppendResponse)
@@ -293,6 +321,12 @@ type SessionServiceServer interface {
 	// PutState writes or deletes one key. It refuses with CONFLICT if the key is
 	// not at the version expected, and with LIMIT past the size limit.
 	PutState(context.Context, *PutStateRequest) (*PutStateResponse, error)
+	// GetTask reads a task.
+	GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error)
+	// ChangeTask creates or changes a task, and leaves one that has ended alone. It
+	// refuses with LIMIT past the user's limits. If the lease of a task's dispatcher
+	// runs out, the shard ends the task with an error.
+	ChangeTask(context.Context, *ChangeTaskRequest) (*ChangeTaskResponse, error)
 	// Append adds events to a stream of a session's log.
 	Append(context.Context, *AppendRequest) (*AppendResponse, error)
 	// Follow delivers events to all of one edge's SSE streams on this shard.
@@ -343,6 +377,12 @@ func (UnimplementedSessionServiceServer) GetState(context.Context, *GetStateRequ
 }
 func (UnimplementedSessionServiceServer) PutState(context.Context, *PutStateRequest) (*PutStateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PutState not implemented")
+}
+func (UnimplementedSessionServiceServer) GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTask not implemented")
+}
+func (UnimplementedSessionServiceServer) ChangeTask(context.Context, *ChangeTaskRequest) (*ChangeTaskResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ChangeTask not implemented")
 }
 func (UnimplementedSessionServiceServer) Append(context.Context, *AppendRequest) (*AppendResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Append not implemented")
@@ -564,6 +604,42 @@ func _SessionService_PutState_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_GetTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).GetTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_GetTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).GetTask(ctx, req.(*GetTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _SessionService_ChangeTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ChangeTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ChangeTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ChangeTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ChangeTask(ctx, req.(*ChangeTaskRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_Append_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AppendRequest)
 	if err := dec(in); err != nil {
@@ -671,6 +747,14 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PutState",
 			Handler:    _SessionService_PutState_Handler,
+		},
+		{
+			MethodName: "GetTask",
+			Handler:    _SessionService_GetTask_Handler,
+		},
+		{
+			MethodName: "ChangeTask",
+			Handler:    _SessionService_ChangeTask_Handler,
 		},
 		{
 			MethodName: "Append",

@@ -112,6 +112,7 @@ type Command struct {
 	//	*Command_Adopt
 	//	*Command_Thaw
 	//	*Command_Purge
+	//	*Command_ChangeTask
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -350,6 +351,15 @@ func (x *Command) GetPurge() *PurgeCommand {
 	return nil
 }
 
+func (x *Command) GetChangeTask() *ChangeTaskCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_ChangeTask); ok {
+			return x.ChangeTask
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -441,6 +451,10 @@ type Command_Purge struct {
 	Purge *PurgeCommand `protobuf:"bytes,22,opt,name=purge,proto3,oneof"`
 }
 
+type Command_ChangeTask struct {
+	ChangeTask *ChangeTaskCommand `protobuf:"bytes,23,opt,name=change_task,json=changeTask,proto3,oneof"`
+}
+
 func (*Command_Found) isCommand_Kind() {}
 
 func (*Command_Join) isCommand_Kind() {}
@@ -482,6 +496,8 @@ func (*Command_Adopt) isCommand_Kind() {}
 func (*Command_Thaw) isCommand_Kind() {}
 
 func (*Command_Purge) isCommand_Kind() {}
+
+func (*Command_ChangeTask) isCommand_Kind() {}
 
 // CreateCommand stores a new session.
 type CreateCommand struct {
@@ -750,6 +766,68 @@ func (x *PutStateCommand) GetMaxBytes() int64 {
 	return 0
 }
 
+// ChangeTaskCommand creates or changes a task.
+type ChangeTaskCommand struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request *ChangeTaskRequest     `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	// These bound the tasks of one user.
+	MaxTasks      int64 `protobuf:"varint,2,opt,name=max_tasks,json=maxTasks,proto3" json:"max_tasks,omitempty"`
+	MaxBytes      int64 `protobuf:"varint,3,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeTaskCommand) Reset() {
+	*x = ChangeTaskCommand{}
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeTaskCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeTaskCommand) ProtoMessage() {}
+
+func (x *ChangeTaskCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeTaskCommand.ProtoReflect.Descriptor instead.
+func (*ChangeTaskCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ChangeTaskCommand) GetRequest() *ChangeTaskRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ChangeTaskCommand) GetMaxTasks() int64 {
+	if x != nil {
+		return x.MaxTasks
+	}
+	return 0
+}
+
+func (x *ChangeTaskCommand) GetMaxBytes() int64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
 // AppendCommand adds to a stream.
 type AppendCommand struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -761,7 +839,7 @@ type AppendCommand struct {
 
 func (x *AppendCommand) Reset() {
 	*x = AppendCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[6]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +851,7 @@ func (x *AppendCommand) String() string {
 func (*AppendCommand) ProtoMessage() {}
 
 func (x *AppendCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[6]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +864,7 @@ func (x *AppendCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AppendCommand.ProtoReflect.Descriptor instead.
 func (*AppendCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AppendCommand) GetRequest() *AppendRequest {
@@ -815,7 +893,7 @@ type LogLimits struct {
 
 func (x *LogLimits) Reset() {
 	*x = LogLimits{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[7]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +905,7 @@ func (x *LogLimits) String() string {
 func (*LogLimits) ProtoMessage() {}
 
 func (x *LogLimits) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[7]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +918,7 @@ func (x *LogLimits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogLimits.ProtoReflect.Descriptor instead.
 func (*LogLimits) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LogLimits) GetEvents() int64 {
@@ -875,7 +953,7 @@ type AcknowledgeCommand struct {
 
 func (x *AcknowledgeCommand) Reset() {
 	*x = AcknowledgeCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[8]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +965,7 @@ func (x *AcknowledgeCommand) String() string {
 func (*AcknowledgeCommand) ProtoMessage() {}
 
 func (x *AcknowledgeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[8]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +978,7 @@ func (x *AcknowledgeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcknowledgeCommand.ProtoReflect.Descriptor instead.
 func (*AcknowledgeCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AcknowledgeCommand) GetDelivered() map[string]uint64 {
@@ -921,7 +999,7 @@ type AbandonCommand struct {
 
 func (x *AbandonCommand) Reset() {
 	*x = AbandonCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[9]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1011,7 @@ func (x *AbandonCommand) String() string {
 func (*AbandonCommand) ProtoMessage() {}
 
 func (x *AbandonCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[9]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1024,7 @@ func (x *AbandonCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AbandonCommand.ProtoReflect.Descriptor instead.
 func (*AbandonCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AbandonCommand) GetFeeder() string {
@@ -969,13 +1047,14 @@ type SweepCommand struct {
 	SessionsSeenBefore     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=sessions_seen_before,json=sessionsSeenBefore,proto3" json:"sessions_seen_before,omitempty"`
 	UserStateWrittenBefore *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=user_state_written_before,json=userStateWrittenBefore,proto3" json:"user_state_written_before,omitempty"`
 	StreamsEndedBefore     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=streams_ended_before,json=streamsEndedBefore,proto3" json:"streams_ended_before,omitempty"`
+	TasksUpdatedBefore     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=tasks_updated_before,json=tasksUpdatedBefore,proto3" json:"tasks_updated_before,omitempty"`
 	unknownFields          protoimpl.UnknownFields
 	sizeCache              protoimpl.SizeCache
 }
 
 func (x *SweepCommand) Reset() {
 	*x = SweepCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[10]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1066,7 @@ func (x *SweepCommand) String() string {
 func (*SweepCommand) ProtoMessage() {}
 
 func (x *SweepCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[10]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1079,7 @@ func (x *SweepCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SweepCommand.ProtoReflect.Descriptor instead.
 func (*SweepCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SweepCommand) GetSessionsSeenBefore() *timestamppb.Timestamp {
@@ -1024,6 +1103,13 @@ func (x *SweepCommand) GetStreamsEndedBefore() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *SweepCommand) GetTasksUpdatedBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.TasksUpdatedBefore
+	}
+	return nil
+}
+
 // UnindexedCommand takes from the outbox the ended sessions that auth has forgotten.
 type UnindexedCommand struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1034,7 +1120,7 @@ type UnindexedCommand struct {
 
 func (x *UnindexedCommand) Reset() {
 	*x = UnindexedCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[11]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1132,7 @@ func (x *UnindexedCommand) String() string {
 func (*UnindexedCommand) ProtoMessage() {}
 
 func (x *UnindexedCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[11]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1145,7 @@ func (x *UnindexedCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnindexedCommand.ProtoReflect.Descriptor instead.
 func (*UnindexedCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *UnindexedCommand) GetSessions() []string {
@@ -1082,7 +1168,7 @@ type CopyCommand struct {
 
 func (x *CopyCommand) Reset() {
 	*x = CopyCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1180,7 @@ func (x *CopyCommand) String() string {
 func (*CopyCommand) ProtoMessage() {}
 
 func (x *CopyCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1193,7 @@ func (x *CopyCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CopyCommand.ProtoReflect.Descriptor instead.
 func (*CopyCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CopyCommand) GetMove() *Move {
@@ -1140,7 +1226,7 @@ type PurgeCommand struct {
 
 func (x *PurgeCommand) Reset() {
 	*x = PurgeCommand{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1238,7 @@ func (x *PurgeCommand) String() string {
 func (*PurgeCommand) ProtoMessage() {}
 
 func (x *PurgeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[13]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1251,7 @@ func (x *PurgeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PurgeCommand.ProtoReflect.Descriptor instead.
 func (*PurgeCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 // Identity says whose file this is.
@@ -1183,7 +1269,7 @@ type Identity struct {
 
 func (x *Identity) Reset() {
 	*x = Identity{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1281,7 @@ func (x *Identity) String() string {
 func (*Identity) ProtoMessage() {}
 
 func (x *Identity) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[14]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1294,7 @@ func (x *Identity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Identity.ProtoReflect.Descriptor instead.
 func (*Identity) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Identity) GetName() string {
@@ -1255,7 +1341,7 @@ type SlotRecord struct {
 
 func (x *SlotRecord) Reset() {
 	*x = SlotRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1267,7 +1353,7 @@ func (x *SlotRecord) String() string {
 func (*SlotRecord) ProtoMessage() {}
 
 func (x *SlotRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[15]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1280,7 +1366,7 @@ func (x *SlotRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotRecord.ProtoReflect.Descriptor instead.
 func (*SlotRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SlotRecord) GetOwned() bool {
@@ -1329,7 +1415,7 @@ type StateRecord struct {
 
 func (x *StateRecord) Reset() {
 	*x = StateRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1427,7 @@ func (x *StateRecord) String() string {
 func (*StateRecord) ProtoMessage() {}
 
 func (x *StateRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[16]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1440,7 @@ func (x *StateRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateRecord.ProtoReflect.Descriptor instead.
 func (*StateRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StateRecord) GetValue() []byte {
@@ -1386,7 +1472,7 @@ type StateUsage struct {
 
 func (x *StateUsage) Reset() {
 	*x = StateUsage{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1484,7 @@ func (x *StateUsage) String() string {
 func (*StateUsage) ProtoMessage() {}
 
 func (x *StateUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[17]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1497,7 @@ func (x *StateUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateUsage.ProtoReflect.Descriptor instead.
 func (*StateUsage) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *StateUsage) GetBytes() int64 {
@@ -1451,7 +1537,7 @@ type LogUsage struct {
 
 func (x *LogUsage) Reset() {
 	*x = LogUsage{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1549,7 @@ func (x *LogUsage) String() string {
 func (*LogUsage) ProtoMessage() {}
 
 func (x *LogUsage) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[18]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1562,7 @@ func (x *LogUsage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogUsage.ProtoReflect.Descriptor instead.
 func (*LogUsage) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogUsage) GetEvents() int64 {
@@ -1531,7 +1617,7 @@ type StreamRecord struct {
 
 func (x *StreamRecord) Reset() {
 	*x = StreamRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1629,7 @@ func (x *StreamRecord) String() string {
 func (*StreamRecord) ProtoMessage() {}
 
 func (x *StreamRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[19]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1642,7 @@ func (x *StreamRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamRecord.ProtoReflect.Descriptor instead.
 func (*StreamRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StreamRecord) GetTrimmed() uint64 {
@@ -1608,7 +1694,7 @@ type Feeder struct {
 
 func (x *Feeder) Reset() {
 	*x = Feeder{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1620,7 +1706,7 @@ func (x *Feeder) String() string {
 func (*Feeder) ProtoMessage() {}
 
 func (x *Feeder) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[20]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1633,7 +1719,7 @@ func (x *Feeder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Feeder.ProtoReflect.Descriptor instead.
 func (*Feeder) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Feeder) GetId() string {
@@ -1670,7 +1756,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1768,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_storage_proto_msgTypes[21]
+	mi := &file_holdfast_session_v1_storage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1781,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_session_v1_storage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *EventRecord) GetSerial() uint64 {
@@ -1723,8 +1809,7 @@ var File_holdfast_session_v1_storage_proto protoreflect.FileDescriptor
 
 const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"!holdfast/session/v1/storage.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a holdfast/cluster/v1/shards.proto\x1a!holdfast/session/v1/handoff.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xbc\n" +
-	"\n" +
+	"!holdfast/session/v1/storage.proto\x12\x13holdfast.session.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a holdfast/cluster/v1/shards.proto\x1a!holdfast/session/v1/handoff.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\x87\v\n" +
 	"\aCommand\x12,\n" +
 	"\x03now\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x125\n" +
 	"\x05found\x18\x02 \x01(\v2\x1d.holdfast.session.v1.IdentityH\x00R\x05found\x123\n" +
@@ -1748,7 +1833,9 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\arelease\x18\x13 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\arelease\x129\n" +
 	"\x05adopt\x18\x14 \x01(\v2!.holdfast.session.v1.AdoptRequestH\x00R\x05adopt\x12/\n" +
 	"\x04thaw\x18\x15 \x01(\v2\x19.holdfast.session.v1.MoveH\x00R\x04thaw\x129\n" +
-	"\x05purge\x18\x16 \x01(\v2!.holdfast.session.v1.PurgeCommandH\x00R\x05purgeB\x06\n" +
+	"\x05purge\x18\x16 \x01(\v2!.holdfast.session.v1.PurgeCommandH\x00R\x05purge\x12I\n" +
+	"\vchange_task\x18\x17 \x01(\v2&.holdfast.session.v1.ChangeTaskCommandH\x00R\n" +
+	"changeTaskB\x06\n" +
 	"\x04kind\"q\n" +
 	"\rCreateCommand\x126\n" +
 	"\asession\x18\x01 \x01(\v2\x1c.holdfast.session.v1.SessionR\asession\x12(\n" +
@@ -1764,7 +1851,11 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\bfollowed\x18\x02 \x01(\bR\bfollowed\"n\n" +
 	"\x0fPutStateCommand\x12>\n" +
 	"\arequest\x18\x01 \x01(\v2$.holdfast.session.v1.PutStateRequestR\arequest\x12\x1b\n" +
-	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"\x85\x01\n" +
+	"\tmax_bytes\x18\x02 \x01(\x03R\bmaxBytes\"\x8f\x01\n" +
+	"\x11ChangeTaskCommand\x12@\n" +
+	"\arequest\x18\x01 \x01(\v2&.holdfast.session.v1.ChangeTaskRequestR\arequest\x12\x1b\n" +
+	"\tmax_tasks\x18\x02 \x01(\x03R\bmaxTasks\x12\x1b\n" +
+	"\tmax_bytes\x18\x03 \x01(\x03R\bmaxBytes\"\x85\x01\n" +
 	"\rAppendCommand\x12<\n" +
 	"\arequest\x18\x01 \x01(\v2\".holdfast.session.v1.AppendRequestR\arequest\x126\n" +
 	"\x06limits\x18\x02 \x01(\v2\x1e.holdfast.session.v1.LogLimitsR\x06limits\"S\n" +
@@ -1779,11 +1870,12 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"`\n" +
 	"\x0eAbandonCommand\x12\x16\n" +
 	"\x06feeder\x18\x01 \x01(\tR\x06feeder\x126\n" +
-	"\x06limits\x18\x02 \x01(\v2\x1e.holdfast.session.v1.LogLimitsR\x06limits\"\x81\x02\n" +
+	"\x06limits\x18\x02 \x01(\v2\x1e.holdfast.session.v1.LogLimitsR\x06limits\"\xcf\x02\n" +
 	"\fSweepCommand\x12L\n" +
 	"\x14sessions_seen_before\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x12sessionsSeenBefore\x12U\n" +
 	"\x19user_state_written_before\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x16userStateWrittenBefore\x12L\n" +
-	"\x14streams_ended_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x12streamsEndedBefore\".\n" +
+	"\x14streams_ended_before\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x12streamsEndedBefore\x12L\n" +
+	"\x14tasks_updated_before\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x12tasksUpdatedBefore\".\n" +
 	"\x10UnindexedCommand\x12\x1a\n" +
 	"\bsessions\x18\x01 \x03(\tR\bsessions\"\x86\x01\n" +
 	"\vCopyCommand\x12-\n" +
@@ -1859,7 +1951,7 @@ func file_holdfast_session_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_session_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_holdfast_session_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_holdfast_session_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_holdfast_session_v1_storage_proto_goTypes = []any{
 	(Phase)(0),                    // 0: holdfast.session.v1.Phase
 	(*Command)(nil),               // 1: holdfast.session.v1.Command
@@ -1868,85 +1960,90 @@ var file_holdfast_session_v1_storage_proto_goTypes = []any{
 	(*SetHomeCommand)(nil),        // 4: holdfast.session.v1.SetHomeCommand
 	(*EvictCommand)(nil),          // 5: holdfast.session.v1.EvictCommand
 	(*PutStateCommand)(nil),       // 6: holdfast.session.v1.PutStateCommand
-	(*AppendCommand)(nil),         // 7: holdfast.session.v1.AppendCommand
-	(*LogLimits)(nil),             // 8: holdfast.session.v1.LogLimits
-	(*AcknowledgeCommand)(nil),    // 9: holdfast.session.v1.AcknowledgeCommand
-	(*AbandonCommand)(nil),        // 10: holdfast.session.v1.AbandonCommand
-	(*SweepCommand)(nil),          // 11: holdfast.session.v1.SweepCommand
-	(*UnindexedCommand)(nil),      // 12: holdfast.session.v1.UnindexedCommand
-	(*CopyCommand)(nil),           // 13: holdfast.session.v1.CopyCommand
-	(*PurgeCommand)(nil),          // 14: holdfast.session.v1.PurgeCommand
-	(*Identity)(nil),              // 15: holdfast.session.v1.Identity
-	(*SlotRecord)(nil),            // 16: holdfast.session.v1.SlotRecord
-	(*StateRecord)(nil),           // 17: holdfast.session.v1.StateRecord
-	(*StateUsage)(nil),            // 18: holdfast.session.v1.StateUsage
-	(*LogUsage)(nil),              // 19: holdfast.session.v1.LogUsage
-	(*StreamRecord)(nil),          // 20: holdfast.session.v1.StreamRecord
-	(*Feeder)(nil),                // 21: holdfast.session.v1.Feeder
-	(*EventRecord)(nil),           // 22: holdfast.session.v1.EventRecord
-	nil,                           // 23: holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*v1.ShardMap)(nil),           // 25: holdfast.cluster.v1.ShardMap
-	(*TouchSessionRequest)(nil),   // 26: holdfast.session.v1.TouchSessionRequest
-	(*DeleteSessionRequest)(nil),  // 27: holdfast.session.v1.DeleteSessionRequest
-	(*Move)(nil),                  // 28: holdfast.session.v1.Move
-	(*AdoptRequest)(nil),          // 29: holdfast.session.v1.AdoptRequest
-	(*Session)(nil),               // 30: holdfast.session.v1.Session
-	(*UpdateSessionRequest)(nil),  // 31: holdfast.session.v1.UpdateSessionRequest
-	(*SetHomeRequest)(nil),        // 32: holdfast.session.v1.SetHomeRequest
-	(*EvictSessionRequest)(nil),   // 33: holdfast.session.v1.EvictSessionRequest
-	(*PutStateRequest)(nil),       // 34: holdfast.session.v1.PutStateRequest
-	(*AppendRequest)(nil),         // 35: holdfast.session.v1.AppendRequest
-	(*Entry)(nil),                 // 36: holdfast.session.v1.Entry
-	(*v1.Shard)(nil),              // 37: holdfast.cluster.v1.Shard
+	(*ChangeTaskCommand)(nil),     // 7: holdfast.session.v1.ChangeTaskCommand
+	(*AppendCommand)(nil),         // 8: holdfast.session.v1.AppendCommand
+	(*LogLimits)(nil),             // 9: holdfast.session.v1.LogLimits
+	(*AcknowledgeCommand)(nil),    // 10: holdfast.session.v1.AcknowledgeCommand
+	(*AbandonCommand)(nil),        // 11: holdfast.session.v1.AbandonCommand
+	(*SweepCommand)(nil),          // 12: holdfast.session.v1.SweepCommand
+	(*UnindexedCommand)(nil),      // 13: holdfast.session.v1.UnindexedCommand
+	(*CopyCommand)(nil),           // 14: holdfast.session.v1.CopyCommand
+	(*PurgeCommand)(nil),          // 15: holdfast.session.v1.PurgeCommand
+	(*Identity)(nil),              // 16: holdfast.session.v1.Identity
+	(*SlotRecord)(nil),            // 17: holdfast.session.v1.SlotRecord
+	(*StateRecord)(nil),           // 18: holdfast.session.v1.StateRecord
+	(*StateUsage)(nil),            // 19: holdfast.session.v1.StateUsage
+	(*LogUsage)(nil),              // 20: holdfast.session.v1.LogUsage
+	(*StreamRecord)(nil),          // 21: holdfast.session.v1.StreamRecord
+	(*Feeder)(nil),                // 22: holdfast.session.v1.Feeder
+	(*EventRecord)(nil),           // 23: holdfast.session.v1.EventRecord
+	nil,                           // 24: holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*v1.ShardMap)(nil),           // 26: holdfast.cluster.v1.ShardMap
+	(*TouchSessionRequest)(nil),   // 27: holdfast.session.v1.TouchSessionRequest
+	(*DeleteSessionRequest)(nil),  // 28: holdfast.session.v1.DeleteSessionRequest
+	(*Move)(nil),                  // 29: holdfast.session.v1.Move
+	(*AdoptRequest)(nil),          // 30: holdfast.session.v1.AdoptRequest
+	(*Session)(nil),               // 31: holdfast.session.v1.Session
+	(*UpdateSessionRequest)(nil),  // 32: holdfast.session.v1.UpdateSessionRequest
+	(*SetHomeRequest)(nil),        // 33: holdfast.session.v1.SetHomeRequest
+	(*EvictSessionRequest)(nil),   // 34: holdfast.session.v1.EvictSessionRequest
+	(*PutStateRequest)(nil),       // 35: holdfast.session.v1.PutStateRequest
+	(*ChangeTaskRequest)(nil),     // 36: holdfast.session.v1.ChangeTaskRequest
+	(*AppendRequest)(nil),         // 37: holdfast.session.v1.AppendRequest
+	(*Entry)(nil),                 // 38: holdfast.session.v1.Entry
+	(*v1.Shard)(nil),              // 39: holdfast.cluster.v1.Shard
 }
 var file_holdfast_session_v1_storage_proto_depIdxs = []int32{
-	24, // 0: holdfast.session.v1.Command.now:type_name -> google.protobuf.Timestamp
-	15, // 1: holdfast.session.v1.Command.found:type_name -> holdfast.session.v1.Identity
-	25, // 2: holdfast.session.v1.Command.join:type_name -> holdfast.cluster.v1.ShardMap
+	25, // 0: holdfast.session.v1.Command.now:type_name -> google.protobuf.Timestamp
+	16, // 1: holdfast.session.v1.Command.found:type_name -> holdfast.session.v1.Identity
+	26, // 2: holdfast.session.v1.Command.join:type_name -> holdfast.cluster.v1.ShardMap
 	2,  // 3: holdfast.session.v1.Command.create:type_name -> holdfast.session.v1.CreateCommand
-	26, // 4: holdfast.session.v1.Command.touch:type_name -> holdfast.session.v1.TouchSessionRequest
+	27, // 4: holdfast.session.v1.Command.touch:type_name -> holdfast.session.v1.TouchSessionRequest
 	3,  // 5: holdfast.session.v1.Command.update:type_name -> holdfast.session.v1.UpdateCommand
 	4,  // 6: holdfast.session.v1.Command.set_home:type_name -> holdfast.session.v1.SetHomeCommand
-	27, // 7: holdfast.session.v1.Command.delete:type_name -> holdfast.session.v1.DeleteSessionRequest
+	28, // 7: holdfast.session.v1.Command.delete:type_name -> holdfast.session.v1.DeleteSessionRequest
 	5,  // 8: holdfast.session.v1.Command.evict:type_name -> holdfast.session.v1.EvictCommand
 	6,  // 9: holdfast.session.v1.Command.put_state:type_name -> holdfast.session.v1.PutStateCommand
-	7,  // 10: holdfast.session.v1.Command.append:type_name -> holdfast.session.v1.AppendCommand
-	9,  // 11: holdfast.session.v1.Command.acknowledge:type_name -> holdfast.session.v1.AcknowledgeCommand
-	10, // 12: holdfast.session.v1.Command.abandon:type_name -> holdfast.session.v1.AbandonCommand
-	11, // 13: holdfast.session.v1.Command.sweep:type_name -> holdfast.session.v1.SweepCommand
-	12, // 14: holdfast.session.v1.Command.unindexed:type_name -> holdfast.session.v1.UnindexedCommand
-	28, // 15: holdfast.session.v1.Command.freeze:type_name -> holdfast.session.v1.Move
-	28, // 16: holdfast.session.v1.Command.clear:type_name -> holdfast.session.v1.Move
-	13, // 17: holdfast.session.v1.Command.copy:type_name -> holdfast.session.v1.CopyCommand
-	28, // 18: holdfast.session.v1.Command.release:type_name -> holdfast.session.v1.Move
-	29, // 19: holdfast.session.v1.Command.adopt:type_name -> holdfast.session.v1.AdoptRequest
-	28, // 20: holdfast.session.v1.Command.thaw:type_name -> holdfast.session.v1.Move
-	14, // 21: holdfast.session.v1.Command.purge:type_name -> holdfast.session.v1.PurgeCommand
-	30, // 22: holdfast.session.v1.CreateCommand.session:type_name -> holdfast.session.v1.Session
-	31, // 23: holdfast.session.v1.UpdateCommand.request:type_name -> holdfast.session.v1.UpdateSessionRequest
-	32, // 24: holdfast.session.v1.SetHomeCommand.request:type_name -> holdfast.session.v1.SetHomeRequest
-	33, // 25: holdfast.session.v1.EvictCommand.request:type_name -> holdfast.session.v1.EvictSessionRequest
-	34, // 26: holdfast.session.v1.PutStateCommand.request:type_name -> holdfast.session.v1.PutStateRequest
-	35, // 27: holdfast.session.v1.AppendCommand.request:type_name -> holdfast.session.v1.AppendRequest
-	8,  // 28: holdfast.session.v1.AppendCommand.limits:type_name -> holdfast.session.v1.LogLimits
-	23, // 29: holdfast.session.v1.AcknowledgeCommand.delivered:type_name -> holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
-	8,  // 30: holdfast.session.v1.AbandonCommand.limits:type_name -> holdfast.session.v1.LogLimits
-	24, // 31: holdfast.session.v1.SweepCommand.sessions_seen_before:type_name -> google.protobuf.Timestamp
-	24, // 32: holdfast.session.v1.SweepCommand.user_state_written_before:type_name -> google.protobuf.Timestamp
-	24, // 33: holdfast.session.v1.SweepCommand.streams_ended_before:type_name -> google.protobuf.Timestamp
-	28, // 34: holdfast.session.v1.CopyCommand.move:type_name -> holdfast.session.v1.Move
-	36, // 35: holdfast.session.v1.CopyCommand.entries:type_name -> holdfast.session.v1.Entry
-	37, // 36: holdfast.session.v1.SlotRecord.owner:type_name -> holdfast.cluster.v1.Shard
-	0,  // 37: holdfast.session.v1.SlotRecord.phase:type_name -> holdfast.session.v1.Phase
-	24, // 38: holdfast.session.v1.StateUsage.written_at:type_name -> google.protobuf.Timestamp
-	24, // 39: holdfast.session.v1.StreamRecord.ended_at:type_name -> google.protobuf.Timestamp
-	21, // 40: holdfast.session.v1.StreamRecord.feeders:type_name -> holdfast.session.v1.Feeder
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	8,  // 10: holdfast.session.v1.Command.append:type_name -> holdfast.session.v1.AppendCommand
+	10, // 11: holdfast.session.v1.Command.acknowledge:type_name -> holdfast.session.v1.AcknowledgeCommand
+	11, // 12: holdfast.session.v1.Command.abandon:type_name -> holdfast.session.v1.AbandonCommand
+	12, // 13: holdfast.session.v1.Command.sweep:type_name -> holdfast.session.v1.SweepCommand
+	13, // 14: holdfast.session.v1.Command.unindexed:type_name -> holdfast.session.v1.UnindexedCommand
+	29, // 15: holdfast.session.v1.Command.freeze:type_name -> holdfast.session.v1.Move
+	29, // 16: holdfast.session.v1.Command.clear:type_name -> holdfast.session.v1.Move
+	14, // 17: holdfast.session.v1.Command.copy:type_name -> holdfast.session.v1.CopyCommand
+	29, // 18: holdfast.session.v1.Command.release:type_name -> holdfast.session.v1.Move
+	30, // 19: holdfast.session.v1.Command.adopt:type_name -> holdfast.session.v1.AdoptRequest
+	29, // 20: holdfast.session.v1.Command.thaw:type_name -> holdfast.session.v1.Move
+	15, // 21: holdfast.session.v1.Command.purge:type_name -> holdfast.session.v1.PurgeCommand
+	7,  // 22: holdfast.session.v1.Command.change_task:type_name -> holdfast.session.v1.ChangeTaskCommand
+	31, // 23: holdfast.session.v1.CreateCommand.session:type_name -> holdfast.session.v1.Session
+	32, // 24: holdfast.session.v1.UpdateCommand.request:type_name -> holdfast.session.v1.UpdateSessionRequest
+	33, // 25: holdfast.session.v1.SetHomeCommand.request:type_name -> holdfast.session.v1.SetHomeRequest
+	34, // 26: holdfast.session.v1.EvictCommand.request:type_name -> holdfast.session.v1.EvictSessionRequest
+	35, // 27: holdfast.session.v1.PutStateCommand.request:type_name -> holdfast.session.v1.PutStateRequest
+	36, // 28: holdfast.session.v1.ChangeTaskCommand.request:type_name -> holdfast.session.v1.ChangeTaskRequest
+	37, // 29: holdfast.session.v1.AppendCommand.request:type_name -> holdfast.session.v1.AppendRequest
+	9,  // 30: holdfast.session.v1.AppendCommand.limits:type_name -> holdfast.session.v1.LogLimits
+	24, // 31: holdfast.session.v1.AcknowledgeCommand.delivered:type_name -> holdfast.session.v1.AcknowledgeCommand.DeliveredEntry
+	9,  // 32: holdfast.session.v1.AbandonCommand.limits:type_name -> holdfast.session.v1.LogLimits
+	25, // 33: holdfast.session.v1.SweepCommand.sessions_seen_before:type_name -> google.protobuf.Timestamp
+	25, // 34: holdfast.session.v1.SweepCommand.user_state_written_before:type_name -> google.protobuf.Timestamp
+	25, // 35: holdfast.session.v1.SweepCommand.streams_ended_before:type_name -> google.protobuf.Timestamp
+	25, // 36: holdfast.session.v1.SweepCommand.tasks_updated_before:type_name -> google.protobuf.Timestamp
+	29, // 37: holdfast.session.v1.CopyCommand.move:type_name -> holdfast.session.v1.Move
+	38, // 38: holdfast.session.v1.CopyCommand.entries:type_name -> holdfast.session.v1.Entry
+	39, // 39: holdfast.session.v1.SlotRecord.owner:type_name -> holdfast.cluster.v1.Shard
+	0,  // 40: holdfast.session.v1.SlotRecord.phase:type_name -> holdfast.session.v1.Phase
+	25, // 41: holdfast.session.v1.StateUsage.written_at:type_name -> google.protobuf.Timestamp
+	25, // 42: holdfast.session.v1.StreamRecord.ended_at:type_name -> google.protobuf.Timestamp
+	22, // 43: holdfast.session.v1.StreamRecord.feeders:type_name -> holdfast.session.v1.Feeder
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_storage_proto_init() }
@@ -1979,6 +2076,7 @@ func file_holdfast_session_v1_storage_proto_init() {
 		(*Command_Adopt)(nil),
 		(*Command_Thaw)(nil),
 		(*Command_Purge)(nil),
+		(*Command_ChangeTask)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1986,7 +2084,7 @@ func file_holdfast_session_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_storage_proto_rawDesc), len(file_holdfast_session_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -29,6 +29,8 @@ func checkDispatcher(id string) error {
 	return nil
 }
 
+var errFeederLost = jsonrpc.OutcomeUnknown("its dispatcher was lost")
+
 func feederKey(feeder string) []byte { return append([]byte{byte(len(feeder))}, feeder...) }
 
 func debtKey(feeder string, id StreamID) []byte { return append(feederKey(feeder), id.key()...) }
@@ -183,10 +185,16 @@ func (l eventLog) settle(s stream, feeder *sessionv1.Feeder) error {
 	}
 }
 
-// Debtors returns the feeders that have requests to answer.
+// Debtors returns the feeders that have requests to answer or tasks to end.
 func (v View) Debtors() []string {
+	feeders := append(v.feedersIn(debts), v.feedersIn(taskDebts)...)
+	slices.Sort(feeders)
+	return slices.Compact(feeders)
+}
+
+func (v View) feedersIn(index bucket) []string {
 	var feeders []string
-	cursor := v.tx.Bucket(debts).Cursor()
+	cursor := v.tx.Bucket(index).Cursor()
 	for key, _ := cursor.First(); key != nil; {
 		feeder := string(key[1 : 1+int(key[0])])
 		feeders = append(feeders, feeder)
@@ -210,7 +218,7 @@ func (c *change) abandon(command *sessionv1.AbandonCommand) error {
 		feeder := s.feeder(command.GetFeeder())
 		var answers []*sessionv1.Event
 		for _, id := range feeder.GetUnanswered() {
-			answer := jsonrpc.NewError(id, jsonrpc.OutcomeUnknown("its dispatcher was lost"))
+			answer := jsonrpc.NewError(id, errFeederLost)
 			answers = append(answers, &sessionv1.Event{Message: answer.Encode(), Answers: id})
 		}
 		if err := log.feed(s, feeder, answers, command.GetLimits()); err != nil {

@@ -14,7 +14,7 @@ type indexVisitor func(index bucket, key []byte) error
 // eachIndexEntry visits what a slot's data implies in the indexes that span slots.
 func (v View) eachIndexEntry(number ident.Slot, visit indexVisitor) error {
 	prefix := slotKey(number)
-	return errors.Join(v.eachSessionEntry(prefix, visit), v.eachUserEntry(prefix, visit), v.eachStreamEntry(prefix, visit))
+	return errors.Join(v.eachSessionEntry(prefix, visit), v.eachUserEntry(prefix, visit), v.eachStreamEntry(prefix, visit), v.eachTaskEntry(prefix, visit))
 }
 
 func (v View) eachSessionEntry(prefix []byte, visit indexVisitor) error {
@@ -59,6 +59,19 @@ func (v View) eachStreamEntry(prefix []byte, visit indexVisitor) error {
 			}
 		}
 		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v View) eachTaskEntry(prefix []byte, visit indexVisitor) error {
+	for key, value := range v.scan(tasks, prefix, prefix) {
+		task := new(sessionv1.Task)
+		if err := store.Decode(value, task); err != nil {
+			return err
+		}
+		if err := indexTask(key, task, visit); err != nil {
 			return err
 		}
 	}

@@ -27,10 +27,11 @@ var (
 	eventOrder = bucket("event-order") // owner, serial → stream
 	endOrder   = bucket("end-order")   // owner, time ended, stream
 	outbox     = bucket("outbox")      // owner: ended, and auth has yet to hear
+	tasks      = bucket("tasks")       // owner, digest → Task
 )
 
 // slotData is everything that moves with a slot.
-var slotData = []bucket{sessions, stateUsage, state, logUsage, streams, events, eventOrder, endOrder, outbox}
+var slotData = []bucket{sessions, stateUsage, state, logUsage, streams, events, eventOrder, endOrder, outbox, tasks}
 
 // These indexes span the slots, and follow from the buckets above. They cover
 // only the slots that are being served, so housekeeping touches no others.
@@ -39,6 +40,8 @@ var (
 	userExpiry    = bucket("user-expiry")    // time last written, owner
 	streamExpiry  = bucket("stream-expiry")  // time ended, owner, stream
 	debts         = bucket("debts")          // feeder, owner, stream: has unanswered requests
+	taskExpiry    = bucket("task-expiry")    // time last changed, owner, digest
+	taskDebts     = bucket("task-debts")     // feeder, owner, digest: has not ended
 )
 
 // These describe the shard itself.
@@ -52,8 +55,8 @@ var (
 // Format describes a shard's file.
 func Format() store.Format {
 	return store.Format{Kind: "session", Version: 1, Buckets: [][]byte{
-		sessions, stateUsage, state, logUsage, streams, events, eventOrder, endOrder, outbox,
-		sessionExpiry, userExpiry, streamExpiry, debts, meta, slots,
+		sessions, stateUsage, state, logUsage, streams, events, eventOrder, endOrder, outbox, tasks,
+		sessionExpiry, userExpiry, streamExpiry, debts, taskExpiry, taskDebts, meta, slots,
 	}}
 }
 

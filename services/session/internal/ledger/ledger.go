@@ -4,6 +4,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 
 	"go.etcd.io/bbolt"
@@ -26,6 +27,8 @@ type StreamID struct {
 type Result struct {
 	// Session is the record as the command left it, if the caller needs it.
 	Session *sessionv1.Session
+	// Task is the task as the command left it, if there is one.
+	Task *sessionv1.Task
 	// Existed says that a session to be deleted was there.
 	Existed bool
 	// More says that a command that works in batches should be given again.
@@ -85,12 +88,14 @@ func (c *change) apply(command *sessionv1.Command) error {
 		return c.evict(kind.Evict)
 	case *sessionv1.Command_PutState:
 		return c.putState(kind.PutState)
+	case *sessionv1.Command_ChangeTask:
+		return c.changeTask(kind.ChangeTask)
 	case *sessionv1.Command_Append:
 		return c.append(kind.Append)
 	case *sessionv1.Command_Acknowledge:
 		return c.acknowledge(kind.Acknowledge.GetDelivered())
 	case *sessionv1.Command_Abandon:
-		return c.abandon(kind.Abandon)
+		return errors.Join(c.abandon(kind.Abandon), c.abandonTasks(kind.Abandon.GetFeeder()))
 	case *sessionv1.Command_Sweep:
 		return c.sweep(kind.Sweep)
 	case *sessionv1.Command_Unindexed:

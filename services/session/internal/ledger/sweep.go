@@ -31,6 +31,7 @@ func expiries(command *sessionv1.SweepCommand) []expiry {
 		{sessionExpiry, command.GetSessionsSeenBefore(), (*change).expireSession},
 		{userExpiry, command.GetUserStateWrittenBefore(), (*change).expireUserState},
 		{streamExpiry, command.GetStreamsEndedBefore(), (*change).expireStream},
+		{taskExpiry, command.GetTasksUpdatedBefore(), (*change).expireTask},
 	}
 }
 
