@@ -112,12 +112,20 @@ func hasServer(servers []dispatch.Server, name string) bool {
 	return slices.ContainsFunc(servers, func(server dispatch.Server) bool { return server.Name == name })
 }
 
+func fromTools(entries map[string]config.Tool) map[string]dispatch.Tool {
+	tools := make(map[string]dispatch.Tool, len(entries))
+	for name, entry := range entries {
+		tools[name] = dispatch.Tool{Task: dispatch.TaskMode(entry.Task), AskFirst: entry.AskFirst}
+	}
+	return tools
+}
+
 func fromEntry(entry config.Server) dispatch.Server {
 	return dispatch.Server{
 		Name: entry.Name, Prefix: entry.Prefix,
 		Command: entry.Command, Args: entry.Args, Env: entry.Env, Dir: entry.Dir,
 		URL: entry.URL, Transport: dispatch.Transport(entry.Transport), Headers: entry.Headers, CallerHeaders: entry.CallerHeaders,
-		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Timeout: entry.Timeout,
+		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Tools: fromTools(entry.Tools), Timeout: entry.Timeout,
 		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots,
 	}
 }

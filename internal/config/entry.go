@@ -57,6 +57,7 @@ var serverKeys = map[string]serverKey{
 	"prefix":       {anyKind, (*entry).readPrefix},
 	"includeTools": {anyKind, (*entry).readIncludeTools},
 	"excludeTools": {anyKind, func(e *entry, v value) { e.ExcludeTools = v.texts() }},
+	"tools":        {anyKind, (*entry).readTools},
 	"forwardRoots": {anyKind, func(e *entry, v value) { e.ForwardRoots = v.boolean() }},
 	"disabled":     {anyKind, func(*entry, value) {}},
 	"enabled":      {anyKind, func(*entry, value) {}},

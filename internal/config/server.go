@@ -29,6 +29,7 @@ type Server struct {
 	CallerHeaders bool
 
 	IncludeTools, ExcludeTools []string
+	Tools                      map[string]Tool
 	Timeout                    time.Duration
 	Isolation                  string
 	ForwardRoots               bool

@@ -30,6 +30,10 @@ func (s *Service) serve(settings Server) (*served, error) {
 	if err := settings.check(); err != nil {
 		return nil, err
 	}
+	policies, err := taskPolicies(settings.Tools)
+	if err != nil {
+		return nil, err
+	}
 	server, err := s.upstream(settings)
 	if err != nil {
 		return nil, err
@@ -50,6 +54,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Prefix:  settings.Prefix,
 		Include: settings.IncludeTools,
 		Exclude: settings.ExcludeTools,
+		Tasks:   policies,
 		Silence: cmp.Or(settings.Timeout, s.config.CallSilence),
 		Pool:    connections,
 		Catalog: catalog.New(lifetime, connections, log),

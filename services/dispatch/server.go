@@ -55,6 +55,8 @@ type Server struct {
 	// IncludeTools, unless it is empty, names the only tools that are served.
 	// ExcludeTools are never served. Both go by the server's own names.
 	IncludeTools, ExcludeTools []string
+	// Tools has the settings of single tools, by the server's own names.
+	Tools map[string]Tool
 	// Timeout takes the place of the Config's CallSilence.
 	Timeout time.Duration
 }

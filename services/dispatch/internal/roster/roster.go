@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
 // maxWarnings is how many one server keeps and logs.
@@ -25,6 +26,8 @@ type Server struct {
 	Prefix string
 	// Include, unless it is empty, has the only tools to serve.
 	Include, Exclude []string
+	// Tasks says when calls become tasks, by the server's own names for its tools.
+	Tasks map[string]tasks.Policy
 	// Silence is how long it may say nothing about a call.
 	Silence time.Duration
 	Pool    *pool.Pool

@@ -1,0 +1,37 @@
+package config
+
+import "slices"
+
+// A Tool is what the file says about one of a server's tools.
+type Tool struct {
+	// Task is "auto", "always", "required", "never", or empty if the file does not say.
+	Task     string
+	AskFirst bool
+}
+
+func (e *entry) readTools(v value) {
+	if v.node.Tag == "!!seq" {
+		v.warn(`a list is ignored here: to choose tools, use "includeTools"`) // as GitHub Copilot writes it
+		return
+	}
+	e.Tools = make(map[string]Tool)
+	for _, member := range slices.DeleteFunc(v.members(), value.isNull) {
+		e.Tools[member.name] = readTool(member)
+	}
+}
+
+func readTool(v value) (tool Tool) {
+	for _, member := range slices.DeleteFunc(v.members(), value.isNull) {
+		switch member.name {
+		case "task":
+			if tool.Task = member.node.Value; !slices.Contains([]string{"auto", "always", "required", "never"}, tool.Task) {
+				member.fail("want auto, always, required or never")
+			}
+		case "askFirst":
+			tool.AskFirst = member.boolean()
+		default:
+			member.warn("unknown key, ignored%s", Suggest(member.name, []string{"askFirst", "task"}))
+		}
+	}
+	return tool
+}
