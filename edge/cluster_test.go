@@ -1,7 +1,9 @@
 package edge_test
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http/httptest"
@@ -230,6 +232,12 @@ func (d *scriptedDispatch) Call(r *dispatchv1.CallRequest, stream dispatchv1.Dis
 	switch message.Method {
 	case "crash":
 		return errCrash
+	case "fail":
+		params, _ := message.Params()
+		reply.Message = fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":%s,"message":"no","more":1}}`, message.ID(), params.Get("code"))
+		return cmp.Or(
+			stream.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Message{}}),
+			stream.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Reply{Reply: reply}}))
 	case "logged":
 		return stream.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Stream{Stream: loggedStream}})
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -97,7 +96,6 @@ func TestStatusTable(t *testing.T) {
 	ping := call("ping")
 	const result = `{"jsonrpc":"2.0","id":"1","result":{}}`
 	const notFound = `{"jsonrpc":"2.0","error":{"code":-32000,"message":"session not found`
-	const modern = `{"jsonrpc":"2.0","id":1,"method":"x","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}}}`
 	with := func(name, value string) request {
 		return request{session: s, body: ping, headers: headers{name: value}}
 	}
@@ -121,8 +119,6 @@ func TestStatusTable(t *testing.T) {
 		"wrong content type":     {with("Content-Type", "text/plain"), 415, `"id":"1"`, ""},
 		"2026 header":            {with("MCP-Protocol-Version", "2026-07-28"), 200, result, ""},
 		"unknown version":        {with("MCP-Protocol-Version", "1999"), 400, "1999", ""},
-		"modern":                 {request{body: modern}, 400, "-32000", ""},
-		"header against _meta":   {request{body: modern, headers: headers{"MCP-Protocol-Version": "2025-11-25"}}, 400, "-32020", ""},
 		"POST, no session":       {request{body: ping}, 400, "Mcp-Session-Id", ""},
 		"GET, no session":        {request{method: http.MethodGet}, 405, "initialize", "Allow"},
 		"PUT":                    {request{method: http.MethodPut}, 405, "PUT", "Allow"},
@@ -286,24 +282,4 @@ func TestSwitch(t *testing.T) {
 		c.send(t, request{body: call("ping")}).expect(t, 200, "result")
 		c.send(t, request{method: http.MethodGet}).expect(t, 405, "")
 	}
-}
-
-type withToken struct{}
-
-func (withToken) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer alice1")
-	return http.DefaultTransport.RoundTrip(r)
-}
-
-func TestModernClientFallsBackToInitialize(t *testing.T) {
-	t.Parallel()
-	transport := &mcp.StreamableClientTransport{Endpoint: newCluster(t).url + "/mcp", HTTPClient: &http.Client{Transport: withToken{}}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
-	must(t, err)
-	if version := session.InitializeResult().ProtocolVersion; version != "2025-11-25" || session.ID() == "" {
-		t.Errorf("got version %q and session %q", version, session.ID())
-	}
-	must(t, session.Ping(t.Context(), nil))
-	must(t, session.Close())
 }

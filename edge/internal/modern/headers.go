@@ -47,13 +47,14 @@ func checkMirrors(header http.Header, method string, params jsonrpc.Object) erro
 	if sent, err = single(header, protocol.HeaderName); err != nil {
 		return err
 	}
-	if sent, err = protocol.DecodeHeader(sent); err != nil {
+	switch decoded, err := protocol.DecodeHeader(sent); {
+	case err != nil && sent != name: // the Go SDK sends every name as it is
 		return malformed(protocol.HeaderName, err)
+	case err == nil && decoded != name:
+		return mismatch(protocol.HeaderName, decoded, name)
+	default:
+		return nil
 	}
-	if sent != name {
-		return mismatch(protocol.HeaderName, sent, name)
-	}
-	return nil
 }
 
 func readParamHeaders(header http.Header) (map[string]string, error) {

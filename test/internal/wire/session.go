@@ -22,8 +22,10 @@ func RPC(method, params string) string {
 
 // Tool returns a tools/call request that asks for progress. Arguments is JSON,
 // or empty.
-func Tool(name, arguments string) string {
-	return RPC("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s,"_meta":{"progressToken":"mine"}}`, name, cmp.Or(arguments, "{}")))
+func Tool(name, arguments string) string { return RPC("tools/call", toolParams(name, arguments)) }
+
+func toolParams(name, arguments string) string {
+	return fmt.Sprintf(`{"name":%q,"arguments":%s,"_meta":{"progressToken":"mine"}}`, name, cmp.Or(arguments, "{}"))
 }
 
 // Initialize returns an initialize request.

@@ -1,0 +1,43 @@
+package wire
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+)
+
+// Modern is the protocol version that has no sessions.
+const Modern = "2026-07-28"
+
+// ModernRequest returns a request with the _meta and headers that its era asks
+// for. Params is JSON, or empty, and its own _meta overrides the usual members.
+func (c *Client) ModernRequest(method, params string) Request {
+	c.t.Helper()
+	var members map[string]json.RawMessage
+	var known struct {
+		Name, URI, TaskID string
+		Meta              map[string]json.RawMessage `json:"_meta"`
+	}
+	text := []byte(cmp.Or(params, "{}"))
+	if err := cmp.Or(json.Unmarshal(text, &members), json.Unmarshal(text, &known)); err != nil {
+		c.t.Fatalf("params %s: %v", params, err)
+	}
+	meta := map[string]json.RawMessage{
+		"io.modelcontextprotocol/protocolVersion":    json.RawMessage(`"` + Modern + `"`),
+		"io.modelcontextprotocol/clientCapabilities": json.RawMessage(`{}`),
+		"io.modelcontextprotocol/clientInfo":         json.RawMessage(`{"name":"wire","version":"1"}`),
+	}
+	maps.Copy(meta, known.Meta)
+	// What was read as JSON can be written as JSON.
+	members["_meta"], _ = json.Marshal(meta)
+	text, _ = json.Marshal(members)
+	return Request{Body: RPC(method, string(text)), Header: Header{
+		"Mcp-Protocol-Version": Modern, "Mcp-Method": method, "Mcp-Name": cmp.Or(known.Name, known.URI, known.TaskID),
+	}}
+}
+
+// ModernTool is ModernRequest for a tools/call that asks for progress.
+func (c *Client) ModernTool(name, arguments string) Request {
+	c.t.Helper()
+	return c.ModernRequest("tools/call", toolParams(name, arguments))
+}
