@@ -35,6 +35,8 @@ const (
 	PortableStdio Program = "test/internal/fixture/portable/stdio"
 	// EraStdio is the server of one era as a child.
 	EraStdio Program = "test/internal/fixture/eraserver/erastdio"
+	// TaskServer has the tools that the conformance suite's tasks scenarios call.
+	TaskServer Program = "test/internal/fixture/taskserver"
 	// Resolving is Holdfast with the name server that TEST_DNS names.
 	Resolving Program = "test/internal/fixture/resolving"
 )
@@ -50,6 +52,7 @@ var (
 		EraStdio:      buildOnce(EraStdio, false),
 		PortableStdio: buildOnce(PortableStdio, false),
 		StdioServer:   buildOnce(StdioServer, false),
+		TaskServer:    buildOnce(TaskServer, false),
 	}
 )
 

@@ -23,10 +23,17 @@ type Server struct {
 	Headers   map[string]string `json:"headers,omitempty"`
 	Isolation string            `json:"isolation,omitempty"`
 	Prefix    *string           `json:"prefix,omitempty"`
+	Tools     map[string]Tool   `json:"tools,omitempty"`
 }
 
 // Servers are a config file's entries, by name.
 type Servers map[string]Server
+
+// A Tool is what a config file sets for one tool.
+type Tool struct {
+	Task     string `json:"task,omitempty"`
+	AskFirst bool   `json:"askFirst,omitempty"`
+}
 
 // Child returns the entry that runs a command line.
 func Child(command ...string) Server { return Server{Command: command[0], Args: command[1:]} }
