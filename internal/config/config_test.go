@@ -137,6 +137,7 @@ func TestErrorsGiveTheFileLineAndKey(t *testing.T) {
 		{inFile(`"command": "${holdfast.user}"`), "not in the command"},
 		{inFile(`"command": "c", "cwd": "${holdfast.user}", "isolation": "shared"`), "a shared server has no one user"},
 		{inFile(`"command": "c", "isolation": "none"`), "want session, user or shared"},
+		{inFile(`"command": "c", "tools": {"t": {"task": true}}`), "s.tools.t.task: want auto, always, required or never"},
 		{inFile(`"command": "c", "disabled": "maybe"`), "s.disabled: want true or false"},
 		{inFile(`"command": "c", "timeout": -1`), "s.timeout: want milliseconds"},
 		{inFile(`"command": "c", "timeout": 1e30`), "s.timeout: want milliseconds"},
@@ -166,13 +167,15 @@ func TestYAMLErrors(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for keys, want := range map[string]string{
-		`"evn": {}`:             `f.json:2: mcpServers.s.evn: unknown key, ignored (did you mean "env"?)`,
-		`"headers": {"A": "b"}`: `it is for a server with a "url"`,
-		`"env": {"A": "$KEY"}`:  "write a variable as ${NAME}",
-		`"timeout": 60`:         `read as "60s"`,
-		`"timeout": 3000`:       `read as "3000ms"`,
-		`"includeTools": []`:    "leaves every tool in",
-		`"prefix": "a."`:        "some clients refuse",
+		`"evn": {}`:                   `f.json:2: mcpServers.s.evn: unknown key, ignored (did you mean "env"?)`,
+		`"headers": {"A": "b"}`:       `it is for a server with a "url"`,
+		`"env": {"A": "$KEY"}`:        "write a variable as ${NAME}",
+		`"tools": ["*"]`:              `use "includeTools"`,
+		`"tools": {"t": {"tsak": 1}}`: `did you mean "task"?`,
+		`"timeout": 60`:               `read as "60s"`,
+		`"timeout": 3000`:             `read as "3000ms"`,
+		`"includeTools": []`:          "leaves every tool in",
+		`"prefix": "a."`:              "some clients refuse",
 	} {
 		if _, got, err := load("f.json", inFile(`"command": "c", `+keys)); err != nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, %v, want %q", keys, got, err, want)

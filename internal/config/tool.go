@@ -1,6 +1,10 @@
 package config
 
-import "slices"
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
 
 // A Tool is what the file says about one of a server's tools.
 type Tool struct {
@@ -10,8 +14,8 @@ type Tool struct {
 }
 
 func (e *entry) readTools(v value) {
-	if v.node.Tag == "!!seq" {
-		v.warn(`a list is ignored here: to choose tools, use "includeTools"`) // as GitHub Copilot writes it
+	if v.node.Kind == yaml.SequenceNode {
+		v.warn(`a list is ignored here: to choose tools, use "includeTools"`)
 		return
 	}
 	e.Tools = make(map[string]Tool)

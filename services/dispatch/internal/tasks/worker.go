@@ -127,7 +127,9 @@ func (w *worker) record(ctx context.Context, step running.Step) error {
 		question := &sessionv1.TaskInput{Key: step.Key, Request: request.Encode()}
 		return w.write(ctx, &sessionv1.TaskChange{Kind: &sessionv1.TaskChange_Ask{Ask: question}})
 	case message.Method == protocol.MethodCancelled:
-		return w.write(ctx, forgetting(step.Key))
+		params, _ := message.Params() // if they are unreadable, nothing is withdrawn
+		key, _ := params.Text("requestId")
+		return w.write(ctx, forgetting(key))
 	case message.Method == "notifications/progress":
 		params, _ := message.Params() // unreadable progress is none
 		text, _ := params.Text("message")

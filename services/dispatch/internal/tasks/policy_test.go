@@ -1,0 +1,32 @@
+package tasks
+
+import (
+	"errors"
+	"testing"
+	"time"
+)
+
+func TestPolicyDecides(t *testing.T) {
+	for _, tc := range []struct {
+		policy          Policy
+		declared, retry bool
+		after           time.Duration
+		adopt           bool
+		err             error
+	}{
+		{policy: Policy{}},
+		{policy: Policy{}, declared: true, after: 5 * time.Second, adopt: true},
+		{policy: Policy{Mode: Never}, declared: true},
+		{policy: Policy{Mode: Always}},
+		{policy: Policy{Mode: Always}, declared: true, adopt: true},
+		{policy: Policy{Mode: Required}, declared: true, adopt: true},
+		{policy: Policy{Mode: Required, AskFirst: true}, err: ErrUndeclared},
+		{policy: Policy{Mode: Always, AskFirst: true}, declared: true},
+		{policy: Policy{Mode: Always, AskFirst: true}, declared: true, retry: true, adopt: true},
+	} {
+		after, adopt, err := tc.policy.Decide(tc.declared, tc.retry)
+		if after != tc.after || adopt != tc.adopt || !errors.Is(err, tc.err) {
+			t.Errorf("%+v: got %v, %v, %v", tc, after, adopt, err)
+		}
+	}
+}
