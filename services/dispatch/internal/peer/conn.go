@@ -89,7 +89,7 @@ func (c *Conn) Handshake(ctx context.Context, hello handshake.Hello) (jsonrpc.Ob
 		}
 	}
 	if err := response.Err(); err != nil {
-		return jsonrpc.Object{}, fmt.Errorf("it refused initialize: %w", err)
+		return jsonrpc.Object{}, fmt.Errorf("%w: %w", upstream.ErrHandshakeRefused, err)
 	}
 	greeting, err := jsonrpc.ParseObject(response.Result())
 	if err != nil {
@@ -139,6 +139,9 @@ func (c *Conn) Read() {
 		}
 	}
 }
+
+// Wait returns once Read has.
+func (c *Conn) Wait() { <-c.ended }
 
 // Close ends the connection, and returns when the server is gone.
 func (c *Conn) Close() error { return c.config.Transport.Close() }

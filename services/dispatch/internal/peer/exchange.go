@@ -31,11 +31,11 @@ type exchange struct {
 	clientToken jsonrpc.Value
 }
 
-// Forward sends a client's request, and returns the server's response. If the
+// Forward sends a call's request, and returns the server's response. If the
 // call ends first, the server is told to cancel it.
-func (c *Conn) Forward(call *client.Call) (jsonrpc.Message, error) {
+func (c *Conn) Forward(call *client.Call, request jsonrpc.Message) (jsonrpc.Message, error) {
 	e := &exchange{call: call}
-	request, err := e.replaceToken(call.Outgoing())
+	request, err := e.replaceToken(request)
 	if err != nil {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,9 +39,10 @@ type connection struct {
 	lifetime context.Context
 	end      context.CancelCauseFunc
 
-	// ready is closed once peer and greeting are set, or else err.
+	// ready is closed once peer, era and greeting are set, or else err.
 	ready    chan struct{}
 	peer     *peer.Conn
+	era      Era
 	greeting jsonrpc.Object
 	err      error
 	// gone is closed once the server has exited.
@@ -52,6 +54,8 @@ type connection struct {
 
 	// The Pool's mutex guards the rest.
 	started bool
+	// lost is why the server ended before it had started.
+	lost error
 	// stale says that told may differ from what the members wish.
 	stale bool
 	// arrivals counts the times that it became stale.
@@ -111,7 +115,7 @@ func (c *connection) run(predecessor *connection, pause time.Duration) {
 
 	p.mu.Lock()
 	c.started, c.link.lastUsed = true, time.Now()
-	if err != nil {
+	if err = cmp.Or(err, c.lost); err != nil {
 		c.err = jsonrpc.Errorf(jsonrpc.CodeRefused, "server %q could not start: %v", p.config.Name, err)
 		c.failLocked(err)
 	} else if c.link.conn == c {
@@ -122,9 +126,7 @@ func (c *connection) run(predecessor *connection, pause time.Duration) {
 
 	<-c.lifetime.Done()
 	if c.peer != nil {
-		if err := c.peer.Close(); err != nil {
-			p.config.Log.Debug("the server did not close cleanly", "error", err)
-		}
+		c.closePeer()
 	}
 	p.vacate(c)
 }
@@ -139,21 +141,13 @@ func (c *connection) start(pause time.Duration) error {
 	}
 	ctx, cancel := context.WithTimeoutCause(c.lifetime, startTimeout, errSlowStart)
 	defer cancel()
-	config := &c.link.pool.config
-	transport, err := config.Server.Connect(ctx, c.user)
-	if err != nil {
-		return err
+	return c.greet(ctx)
+}
+
+func (c *connection) closePeer() {
+	if err := c.peer.Close(); err != nil {
+		c.link.pool.config.Log.Debug("the server did not close cleanly", "error", err)
 	}
-	c.peer = peer.New(peer.Config{
-		Name:        config.Name,
-		Transport:   transport,
-		Pressure:    c.link.pressure(),
-		Unsolicited: c.route,
-		Ended:       c.ended,
-	})
-	go c.peer.Read()
-	c.greeting, err = c.peer.Handshake(ctx, c.hello)
-	return err
 }
 
 func (c *connection) await(ctx context.Context) error {
@@ -168,6 +162,10 @@ func (c *connection) await(ctx context.Context) error {
 func (c *connection) ended(cause error) {
 	c.link.pool.mu.Lock()
 	defer c.link.pool.mu.Unlock()
+	if !c.started {
+		c.lost = cause
+		return
+	}
 	c.end(cause)
 	c.failLocked(cause)
 }

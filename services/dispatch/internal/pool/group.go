@@ -44,7 +44,9 @@ func NewGroup(dispatcher string, maxChildren int, idleTimeout time.Duration) *Gr
 }
 
 // NewPool returns a Pool of the Group. It costs nothing until it is used.
-func (g *Group) NewPool(config Config) *Pool { return &Pool{Group: g, config: config} }
+func (g *Group) NewPool(config Config) *Pool {
+	return &Pool{Group: g, config: config, soleEra: config.Era}
+}
 
 // Leave ends c's use of its links, and a session's own connections with it. It
 // does not wait for the servers.

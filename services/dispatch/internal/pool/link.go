@@ -28,6 +28,9 @@ type Link struct {
 	// calls are those that use the link, oldest first.
 	calls    []*client.Call
 	lastUsed time.Time
+	// claimed says that a call has the link as its lane. freed is closed when a lane may be free.
+	claimed bool
+	freed   chan struct{}
 
 	// failures counts the connections lost since the server last answered a call.
 	failures    int
@@ -58,6 +61,15 @@ func (l *Link) Running() (greeting jsonrpc.Object, ok bool) {
 
 // Forward has the server answer a call, and starts the server if need be.
 func (l *Link) Forward(call *client.Call) (jsonrpc.Message, error) {
+	if call.Client.Hello.Modern() {
+		lane, leave, err := l.takeLane(call)
+		if err != nil {
+			return jsonrpc.Message{}, err
+		}
+		defer leave()
+		l = lane
+		l.adoptLevel(call)
+	}
 	return l.use(call, func(conn *connection) (jsonrpc.Message, error) { return conn.forward(call) })
 }
 
@@ -139,6 +151,7 @@ func (l *Link) release(call *client.Call, answered bool) {
 	i := slices.Index(l.calls, call)
 	l.calls = slices.Delete(l.calls, i, i+1)
 	l.lastUsed = time.Now()
+	l.wakeLocked()
 	if answered {
 		l.failures = 0
 		if l.conn != nil {
@@ -174,6 +187,13 @@ func (l *Link) current(ctx context.Context) *connection {
 		return nil
 	}
 	return conn
+}
+
+func (l *Link) admitLocked(c *client.Client) {
+	l.members[c], l.pool.joined[c] = make(map[*question]struct{}), append(l.pool.joined[c], l)
+	if l.conn != nil && l.hasWishes(c) {
+		l.conn.outdateLocked()
+	}
 }
 
 func (l *Link) leaveLocked(c *client.Client) {
@@ -225,7 +245,12 @@ func (l *Link) hello(c *client.Client) handshake.Hello {
 	if l.key.scope == Shared || l.key.scope == probing {
 		return l.key.profile.Hello(l.pool.config.Own.Info)
 	}
-	return l.pool.offer(c.Hello)
+	hello := l.pool.offer(c.Hello)
+	// A modern client need not name itself, but initialize must.
+	if info, _ := jsonrpc.ParseObject(hello.Info); hello.Modern() && info.Get("name") == nil {
+		hello.Info = l.pool.config.Own.Info
+	}
+	return hello
 }
 
 func (l *Link) pressure() feed.Pressure {

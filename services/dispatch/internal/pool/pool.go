@@ -38,6 +38,8 @@ type Config struct {
 	Stdio        bool
 	Scope        Scope
 	ForwardRoots bool
+	// Era is the only one that the server is addressed in.
+	Era Era
 	// Own is how Holdfast introduces itself.
 	Own handshake.Hello
 	Log *slog.Logger
@@ -53,6 +55,10 @@ type Pool struct {
 	// tried says that the server has started or failed to, and failure how it went last.
 	tried   bool
 	failure error
+	// soleEra is set once the server is known to speak only that one.
+	soleEra Era
+	// asks says that a child has made a request that named no call.
+	asks bool
 }
 
 // A key names a Link. Only the fields that its scope needs are set.
@@ -61,7 +67,9 @@ type key struct {
 	scope   Scope
 	session ident.Handle
 	user    string
+	// profile has the version, and so keeps the eras apart.
 	profile handshake.Profile
+	lane    int
 }
 
 // Profile returns the profile that the server sees in a client that said hello.
@@ -71,7 +79,11 @@ func (p *Pool) Profile(hello handshake.Hello) handshake.Profile { return p.offer
 func (p *Pool) offer(hello handshake.Hello) handshake.Hello {
 	switch {
 	case p.config.Stdio && p.config.Scope == Shared:
-		return p.config.Own
+		own := p.config.Own
+		if hello.Modern() {
+			own.Version = hello.Version
+		}
+		return own
 	case p.config.Stdio && !p.config.ForwardRoots:
 		// A server may take roots for folders on this host.
 		return hello.Without(handshake.Roots)
@@ -89,22 +101,29 @@ func (p *Pool) Join(c *client.Client) *Link {
 			return l
 		}
 	}
-	l := p.linkLocked(p.keyOf(c))
+	l := p.linkLocked(p.keyLocked(c))
 	// Nobody would see these out again.
 	if c.Stranger() || c.Closed() {
 		return l
 	}
-	l.members[c], p.joined[c] = make(map[*question]struct{}), append(p.joined[c], l)
-	if l.conn != nil && l.hasWishes(c) {
-		l.conn.outdateLocked()
-	}
+	l.admitLocked(c)
 	return l
 }
 
-func (p *Pool) keyOf(c *client.Client) key {
+func (p *Pool) keyLocked(c *client.Client) key {
+	// A child that is meant to be the only one may keep a file, so it serves both
+	// eras unless it speaks both.
+	hello, single := c.Hello, p.config.Stdio && p.config.Scope != PerSession
+	if single && p.soleEra != EitherEra {
+		hello = hello.Legacy()
+	}
 	switch {
 	case p.config.Scope == Shared:
-		return key{scope: Shared, profile: p.Profile(c.Hello)}
+		return key{scope: Shared, profile: p.Profile(hello)}
+	case hello.Modern() && single:
+		return key{scope: PerUser, user: ident.UserKey(c.User), profile: handshake.Hello{Version: hello.Version}.Profile()}
+	case hello.Modern():
+		return key{scope: PerUser, user: ident.UserKey(c.User), profile: p.Profile(hello)}
 	case p.config.Scope == PerUser || c.Session == "":
 		return key{scope: PerUser, user: ident.UserKey(c.User)}
 	default:

@@ -42,6 +42,9 @@ func (c *connection) pose(in peer.Unsolicited) (*question, *jsonrpc.Error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.config.Stdio && !in.Parented && request.Method != "ping" {
+		p.asks = true
+	}
 	owner, during := l.ownerLocked(in)
 	open, member := l.members[owner]
 	switch {

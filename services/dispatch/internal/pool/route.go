@@ -44,7 +44,7 @@ func (c *connection) route(in peer.Unsolicited) {
 		l.pool.mu.Lock()
 		owner, during := l.ownerLocked(in)
 		l.pool.mu.Unlock()
-		if owner != nil {
+		if owner != nil && !unwantedLog(owner, message) {
 			l.send(owner, during, message, l.pressure())
 		}
 	}

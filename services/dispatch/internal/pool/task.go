@@ -40,7 +40,7 @@ func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
 	if strings.HasPrefix(call.Request.Method, "tasks/") && call.Request.Method != "tasks/list" {
 		return c.forwardAboutTask(call, params)
 	}
-	response, err := c.peer.Forward(call)
+	response, err := c.relay(call)
 	if err == nil && params.Get("task") != nil {
 		c.noteTask(call.Client, response.Result())
 	}
@@ -54,7 +54,7 @@ func (c *connection) forwardAboutTask(call *client.Call, params jsonrpc.Object) 
 	if c.link.key.scope == Shared && !c.mayName(call.Client, id) {
 		return jsonrpc.Message{}, errUnknownTask
 	}
-	response, err := c.peer.Forward(call)
+	response, err := c.relay(call)
 	if method := call.Request.Method; err == nil && (method == "tasks/result" || method == "tasks/cancel" && !response.IsError()) {
 		c.link.pool.mu.Lock()
 		defer c.link.pool.mu.Unlock()

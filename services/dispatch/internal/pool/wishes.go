@@ -51,7 +51,7 @@ func (l *Link) Subscribe(call *client.Call, uri string) (jsonrpc.Message, error)
 		// The first update may overtake the response.
 		before := call.Client.Subscribed(l.subscription(uri))
 		call.Client.SetSubscribed(l.subscription(uri), true)
-		response, err := conn.peer.Forward(call)
+		response, err := conn.relay(call)
 		if err != nil || response.IsError() {
 			call.Client.SetSubscribed(l.subscription(uri), before)
 		} else {

@@ -4,11 +4,16 @@ package upstream
 
 import (
 	"context"
+	"errors"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
+
+// ErrHandshakeRefused marks a server that is running but would not begin, as one
+// of another era would not.
+var ErrHandshakeRefused = errors.New("it refused the handshake")
 
 // A Server is an MCP server that can be connected to any number of times.
 type Server interface {
