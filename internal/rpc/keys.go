@@ -31,6 +31,7 @@ type Keys struct {
 	TLS *certs.Mutual
 
 	envelope   []byte
+	signature  []byte
 	adminToken string
 }
 
@@ -42,7 +43,7 @@ func NewKeys(secret, adminToken string) (*Keys, error) {
 	if adminToken == "" {
 		adminToken = "hfa_" + hex.EncodeToString(mac([]byte(secret), []byte("holdfast admin token")))
 	}
-	return &Keys{envelope: mac([]byte(secret), []byte("holdfast envelope")), adminToken: adminToken}, nil
+	return &Keys{envelope: mac([]byte(secret), []byte("holdfast envelope")), signature: mac([]byte(secret), []byte("holdfast signature")), adminToken: adminToken}, nil
 }
 
 // AdminToken is the operator's credential.
@@ -52,6 +53,16 @@ func (k *Keys) AdminToken() string { return k.adminToken }
 func (k *Keys) IsAdmin(authorization string) bool {
 	token, ok := BearerToken(authorization)
 	return ok && hmac.Equal(mac(k.envelope, []byte(token)), mac(k.envelope, []byte(k.adminToken)))
+}
+
+// Sign returns a signature of the parts that only the cluster can make, and that
+// is safe to show to a client.
+func (k *Keys) Sign(parts ...string) string {
+	var message []byte
+	for _, part := range parts {
+		message = fmt.Appendf(message, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(mac(k.signature, message))
 }
 
 // BearerToken returns the token in an Authorization header.

@@ -10,6 +10,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 )
@@ -19,6 +20,9 @@ var errHungUp = errors.New("the client closed its connection")
 type callStream = dispatchv1.DispatchService_CallServer
 
 func (a api) Call(request *dispatchv1.CallRequest, edge callStream) error {
+	if request.GetSession() == "" && protocol.Version(request.GetProtocolVersion()) == protocol.V20260728 {
+		return a.callModern(request, edge)
+	}
 	standalone := request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STANDALONE
 	if standalone && request.GetSession() == "" {
 		return fault.New(fault.Invalid, "only a session has a standalone stream")

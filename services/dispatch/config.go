@@ -27,6 +27,11 @@ type Config struct {
 	MaxMessageBytes int
 	// MaxQueueBytes is how much may wait to be delivered on one stream: 4 MiB.
 	MaxQueueBytes int
+	// MaxParked is how many calls may wait for modern clients to answer a legacy
+	// server: 4096. MaxParkedPerUser is how many of them may be one user's: 64.
+	MaxParked, MaxParkedPerUser int
+	// InputTimeout is how long such a call waits: 10 minutes.
+	InputTimeout time.Duration
 	// CallSilence is how long a server may say nothing about a call: 30 minutes.
 	CallSilence time.Duration
 	// IdleTimeout closes unused connections that belong to no session: 30 minutes.
@@ -44,6 +49,9 @@ func (c Config) withDefaults() Config {
 	c.MaxCallsPerSession = cmp.Or(c.MaxCallsPerSession, 256)
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, 32<<20)
 	c.MaxQueueBytes = cmp.Or(c.MaxQueueBytes, 4<<20)
+	c.MaxParked = cmp.Or(c.MaxParked, 4096)
+	c.MaxParkedPerUser = cmp.Or(c.MaxParkedPerUser, 64)
+	c.InputTimeout = cmp.Or(c.InputTimeout, 10*time.Minute)
 	c.CallSilence = cmp.Or(c.CallSilence, 30*time.Minute)
 	c.IdleTimeout = cmp.Or(c.IdleTimeout, 30*time.Minute)
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, 25*time.Second)
@@ -53,7 +61,8 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) check() error {
-	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes) < 0 || min(c.CallSilence, c.IdleTimeout, c.DrainTimeout) < 0 {
+	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes, c.MaxParked, c.MaxParkedPerUser) < 0 ||
+		min(c.InputTimeout, c.CallSilence, c.IdleTimeout, c.DrainTimeout) < 0 {
 		return errors.New("the limits of dispatch must not be negative")
 	}
 	return nil

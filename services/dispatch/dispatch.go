@@ -3,7 +3,8 @@
 // A tool call enters at call.go. Package home finds its session, methods picks
 // its handler and resolves it to a server of the roster, with merge if there are
 // several, pool finds or starts its connection, and peer sends it. What comes back
-// waits in the call's queue, and leaves as one reply or through feed.
+// waits in the call's queue, and leaves as one reply or through feed. A modern
+// request goes by modern.go, where its call may be parked or become a task.
 package dispatch
 
 import (
@@ -24,8 +25,10 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/methods"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/modern"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
 // A Service is one dispatcher. It works while Run runs.
@@ -42,6 +45,8 @@ type Service struct {
 	pools     *pool.Group
 	home      *home.Home
 	methods   methods.Table
+	parking   *modern.Parking
+	tasks     *tasks.Manager
 
 	// reloading guards served, which is keyed by name, and running.
 	reloading   sync.Mutex
@@ -60,7 +65,9 @@ type Service struct {
 	admission sync.RWMutex
 	draining  atomic.Bool
 	drainOnce sync.Once
-	calls     sync.WaitGroup
+	// leaving is closed once draining is set.
+	leaving chan struct{}
+	calls   sync.WaitGroup
 }
 
 // New returns a Service. It fails if a Required command does not exist.
@@ -73,7 +80,7 @@ func New(config Config) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("auth: %w", err)
 	}
-	s := &Service{id: ident.NewProcessID(), config: config, authConn: authConn, grantor: lease.NewGrantor(false)}
+	s := &Service{id: ident.NewProcessID(), config: config, authConn: authConn, grantor: lease.NewGrantor(false), leaving: make(chan struct{})}
 	s.authority = authority.NewClient(authConn, s.id, config.Log)
 	s.router = shard.NewRouter(shard.Config{
 		Dialer:    config.Dialer,
@@ -94,7 +101,15 @@ func New(config Config) (*Service, error) {
 		Limits:     client.Limits{Calls: config.MaxCallsPerSession, QueueBytes: config.MaxQueueBytes},
 		Log:        config.Log,
 	})
-	s.methods = methods.Table{Home: s.home, Roster: &s.roster, Info: s.own.Info}
+	s.parking = modern.NewParking(modern.ParkingConfig{
+		Dispatcher: s.id,
+		Keys:       config.Dialer.Keys,
+		Max:        config.MaxParked,
+		MaxPerUser: config.MaxParkedPerUser,
+		Timeout:    config.InputTimeout,
+	})
+	s.tasks = tasks.NewManager(s.alive, tasks.Config{Dispatcher: s.id, Router: s.router, Authority: s.authority, Calls: &s.calls, Log: config.Log})
+	s.methods = methods.Table{Home: s.home, Roster: &s.roster, Info: s.own.Info, Tasks: s.tasks, Draining: s.leaving}
 	if err := s.Reload(config.Servers); err != nil {
 		s.die()
 		_ = authConn.Close() // fails only if it is closed already

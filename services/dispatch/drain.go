@@ -25,6 +25,7 @@ func (s *Service) drain() {
 	s.admission.Lock()
 	s.draining.Store(true)
 	s.admission.Unlock()
+	close(s.leaving)
 	s.home.Drain()
 	// An edge that does not hear of it is turned away, so nothing waits for this.
 	go func() { _ = s.grantor.Change(s.alive, lease.DescriptionKey) }()

@@ -38,6 +38,9 @@ func (s *Service) Reload(servers []Server) error {
 		}
 	}
 	before := s.roster.Swap(roster.New(members))
+	if before != nil {
+		before.Outdate()
+	}
 	retire(s.served, next)
 	s.served = next
 	if s.placeByUser.Swap(byUser) != byUser && s.running {

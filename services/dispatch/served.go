@@ -45,20 +45,22 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Stdio:        settings.Command != "",
 		Scope:        scopes[settings.Isolation],
 		ForwardRoots: settings.ForwardRoots,
+		Era:          eras[settings.Era],
 		Own:          s.own,
 		Log:          log,
 	})
 	lifetime, stop := context.WithCancel(s.alive)
 	return &served{settings: settings, stop: stop, Server: &roster.Server{
-		Name:    settings.Name,
-		Prefix:  settings.Prefix,
-		Include: settings.IncludeTools,
-		Exclude: settings.ExcludeTools,
-		Tasks:   policies,
-		Silence: cmp.Or(settings.Timeout, s.config.CallSilence),
-		Pool:    connections,
-		Catalog: catalog.New(lifetime, connections, log),
-		Log:     log,
+		Name:     settings.Name,
+		Prefix:   settings.Prefix,
+		Include:  settings.IncludeTools,
+		Exclude:  settings.ExcludeTools,
+		Tasks:    policies,
+		Silence:  cmp.Or(settings.Timeout, s.config.CallSilence),
+		Personal: settings.CallerHeaders || settings.namesUser(),
+		Pool:     connections,
+		Catalog:  catalog.New(lifetime, connections, log),
+		Log:      log,
 	}}, nil
 }
 

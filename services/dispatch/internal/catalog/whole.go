@@ -51,14 +51,15 @@ func (c *Catalog) Whole(ctx context.Context, hello handshake.Hello, method strin
 
 // PromptGreeting is Greeting that gives up on a server that is slow or down.
 func (c *Catalog) PromptGreeting(ctx context.Context, hello handshake.Hello) (greeting jsonrpc.Object, ok bool) {
-	if greeting, ok = c.knownGreeting(hello); ok {
+	if greeting, ok = c.KnownGreeting(hello); ok {
 		return greeting, true
 	}
 	c.await(ctx, hello, protocol.MethodInitialize)
-	return c.knownGreeting(hello)
+	return c.KnownGreeting(hello)
 }
 
-func (c *Catalog) knownGreeting(hello handshake.Hello) (greeting jsonrpc.Object, ok bool) {
+// KnownGreeting is Greeting that asks no server.
+func (c *Catalog) KnownGreeting(hello handshake.Hello) (greeting jsonrpc.Object, ok bool) {
 	v := c.view(hello)
 	c.mu.Lock()
 	defer c.mu.Unlock()

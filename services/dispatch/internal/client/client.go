@@ -50,6 +50,7 @@ type Client struct {
 	subscriptions map[Subscription]struct{}
 	origins       *simplelru.LRU[string, string]
 	attachedAt    time.Time
+	listener      *listener
 	closed        bool
 }
 
@@ -86,7 +87,7 @@ func (c *Client) push(during *Call, message jsonrpc.Message, pressure feed.Press
 		}
 	}
 	if c.Standalone == nil {
-		return errNoStream
+		return c.pushToListener(message)
 	}
 	return c.Standalone.Push(message.Encode(), pressure)
 }

@@ -64,14 +64,17 @@ type Item struct {
 type List struct {
 	Items  []Item
 	Digest Digest
-	keys   map[string]bool
+	byKey  map[string]jsonrpc.Value
 
 	parse     sync.Once
 	templates []*uritemplate.Template
 }
 
 // Has reports whether an item has the key.
-func (l *List) Has(key string) bool { return l.keys[key] }
+func (l *List) Has(key string) bool { return l.byKey[key] != nil }
+
+// Get returns the item with the key, or nil.
+func (l *List) Get(key string) jsonrpc.Value { return l.byKey[key] }
 
 // Matches reports whether one of a list of templates expands to uri.
 func (l *List) Matches(uri string) bool {
@@ -93,7 +96,7 @@ func (l *List) Matches(uri string) bool {
 // Collect follows a list through the pages that ask returns. A server that does
 // not know the method lists nothing.
 func Collect(method string, ask func(params jsonrpc.Value) (jsonrpc.Message, error)) (*List, error) {
-	list, size := &List{keys: make(map[string]bool)}, 0
+	list, size := &List{byKey: make(map[string]jsonrpc.Value)}, 0
 	var params jsonrpc.Object
 	for range maxPages {
 		response, err := ask(params.Encode())
@@ -118,8 +121,8 @@ func Collect(method string, ask func(params jsonrpc.Value) (jsonrpc.Message, err
 
 func (l *List) add(method string, items []jsonrpc.Value) {
 	for _, item := range items {
-		if key, ok := keyOf(method, item); ok && !l.keys[key] {
-			l.Items, l.keys[key] = append(l.Items, Item{key, item}), true
+		if key, ok := keyOf(method, item); ok && !l.Has(key) {
+			l.Items, l.byKey[key] = append(l.Items, Item{key, item}), item
 			l.Digest += digestOf(item)
 		}
 	}

@@ -38,6 +38,15 @@ func (v View) List(ctx context.Context, method string) jsonrpc.Value {
 	return listed.Result(method, join(method, servers, lists))
 }
 
+// Watch has the client told when a list changes.
+func (v View) Watch(ctx context.Context, method string) {
+	gather(v.Servers, func(server *roster.Server) *listed.List {
+		server.Pool.Join(v.Client)
+		// A probe tells only of changes to what has been listed.
+		return v.catalogued(ctx, server, method)
+	})
+}
+
 // join gives a key that collides to the first server that has it.
 func join(method string, servers []*roster.Server, lists []*listed.List) (items []listed.Item) {
 	owners := make(map[string]*roster.Server)

@@ -16,6 +16,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/home"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
 const methodCallTool = "tools/call"
@@ -55,7 +56,10 @@ type Table struct {
 	// Roster has the servers of the moment.
 	Roster *atomic.Pointer[roster.Roster]
 	// Info is Holdfast's own, which it gives where it merges servers.
-	Info jsonrpc.Value
+	Info  jsonrpc.Value
+	Tasks *tasks.Manager
+	// Draining is closed when the dispatcher begins to shut down.
+	Draining <-chan struct{}
 }
 
 // Handle runs a call to its end.
@@ -65,18 +69,30 @@ func (t *Table) Handle(call *client.Call) {
 		call.Finish(jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err))
 		return
 	}
-	handle, known := requests[call.Request.Method]
-	switch {
-	case call.Client.Stranger() && call.Request.Method != protocol.MethodInitialize && call.Request.Method != "ping":
-		handle = (*Table).tooEarly
-	case known:
-	case strings.HasPrefix(call.Request.Method, "notifications/"):
-		// A server might act on it, and cancel a call that is someone else's.
-		handle = (*Table).notFound
-	default:
-		handle = (*Table).forward
+	handle := handlerOf(call)
+	if call.Client.Hello.Modern() {
+		handle = inModernForm(handle)
 	}
 	call.Finish(handle(t, call, at))
+}
+
+func handlerOf(call *client.Call) handler {
+	method := call.Request.Method
+	if handle, differs := modernRequests[method]; differs && call.Client.Hello.Modern() {
+		return handle
+	}
+	handle, known := requests[method]
+	switch {
+	case call.Client.Stranger() && method != protocol.MethodInitialize && method != "ping":
+		return (*Table).tooEarly
+	case known:
+		return handle
+	case strings.HasPrefix(method, "notifications/"):
+		// A server might act on it, and cancel a call that is someone else's.
+		return (*Table).notFound
+	default:
+		return (*Table).forward
+	}
 }
 
 func (*Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {

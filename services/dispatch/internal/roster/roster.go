@@ -30,9 +30,11 @@ type Server struct {
 	Tasks map[string]tasks.Policy
 	// Silence is how long it may say nothing about a call.
 	Silence time.Duration
-	Pool    *pool.Pool
-	Catalog *catalog.Catalog
-	Log     *slog.Logger
+	// Personal says that it is told, or set up for, each user.
+	Personal bool
+	Pool     *pool.Pool
+	Catalog  *catalog.Catalog
+	Log      *slog.Logger
 
 	mu       sync.Mutex
 	warnings []string
@@ -76,26 +78,33 @@ type Endpoint struct {
 	Servers []*Server
 	// Sole is the one server that is shown unchanged, or nil if they are merged.
 	Sole *Server
+	// Outdated is closed once another Roster has taken the place of this one's.
+	Outdated <-chan struct{}
 }
 
 // A Roster is a set of servers. It never changes.
 type Roster struct {
-	root  Endpoint
-	named map[string]Endpoint
+	root     Endpoint
+	named    map[string]Endpoint
+	outdated chan struct{}
 }
 
 // New returns the Roster of servers whose names differ.
 func New(servers []*Server) *Roster {
-	r := &Roster{named: make(map[string]Endpoint)}
+	r := &Roster{named: make(map[string]Endpoint), outdated: make(chan struct{})}
+	r.root.Outdated = r.outdated
 	r.root.Servers = slices.SortedFunc(slices.Values(servers), func(a, b *Server) int { return cmp.Compare(a.Name, b.Name) })
 	if len(servers) == 1 && servers[0].Prefix == "" {
 		r.root.Sole = servers[0]
 	}
 	for _, server := range servers {
-		r.named[server.Name] = Endpoint{Servers: []*Server{server}, Sole: server}
+		r.named[server.Name] = Endpoint{Servers: []*Server{server}, Sole: server, Outdated: r.outdated}
 	}
 	return r
 }
+
+// Outdate is called once, when another Roster has taken its place.
+func (r *Roster) Outdate() { close(r.outdated) }
 
 // Endpoint returns what "/mcp" or "/mcp/NAME" shows. Its error is a fault.
 func (r *Roster) Endpoint(path string) (Endpoint, error) {

@@ -1,0 +1,96 @@
+package modern
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
+)
+
+// MethodDiscover takes the place of initialize.
+const MethodDiscover = "server/discover"
+
+const inputRequired = "input_required"
+
+// codeResourceNotFound is what earlier revisions have for an unknown resource.
+const codeResourceNotFound jsonrpc.Code = -32002
+
+var cacheable = []string{MethodDiscover, listed.Tools, listed.Prompts, listed.Resources, listed.Templates, "resources/read"}
+
+// A Source is what a result comes from.
+type Source struct {
+	// Info names the server. If it is nil, the result's own stands.
+	Info jsonrpc.Value
+	// Personal says that the server may answer each caller differently, whether
+	// or not it knows that it is one of many.
+	Personal bool
+}
+
+// Result adds what a modern client requires of a method's result, where it is missing.
+func (s Source) Result(method string, value jsonrpc.Value) jsonrpc.Value {
+	result, err := jsonrpc.ParseObject(value)
+	if err != nil {
+		return value
+	}
+	kind, typed := result.Text("resultType")
+	if !typed {
+		result = result.With("resultType", jsonrpc.Quote("complete"))
+	}
+	if kind != inputRequired && slices.Contains(cacheable, method) {
+		// A server that gives no hints has promised nothing.
+		if result.Get("ttlMs") == nil {
+			result = result.With("ttlMs", jsonrpc.Value("0"))
+		}
+		if result.Get("cacheScope") == nil || s.Personal {
+			result = result.With("cacheScope", jsonrpc.Quote("private"))
+		}
+	}
+	if meta, err := result.Object("_meta"); err == nil && s.Info != nil {
+		result = result.With("_meta", meta.With(protocol.MetaServerInfo, s.Info).Encode())
+	}
+	return result.Encode()
+}
+
+// Error returns the error of a request with its modern code.
+func Error(request jsonrpc.Message, err error) error {
+	if failure, ok := errors.AsType[*jsonrpc.Error](err); ok {
+		return rename(request, failure)
+	}
+	return err
+}
+
+// Failure returns the error that a response reports, with its modern code.
+func Failure(request, response jsonrpc.Message) *jsonrpc.Error {
+	failure, _ := errors.AsType[*jsonrpc.Error](response.Err())
+	return rename(request, failure)
+}
+
+func rename(request jsonrpc.Message, failure *jsonrpc.Error) *jsonrpc.Error {
+	if failure.Code != codeResourceNotFound {
+		return failure
+	}
+	renamed := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: failure.Message, Data: failure.Data}
+	if uri := object(request.RawParams()).Get("uri"); uri != nil && renamed.Data == nil {
+		renamed.Data = jsonrpc.Object{}.With("uri", uri).Encode()
+	}
+	return renamed
+}
+
+// Discovery returns the result of server/discover, given that of initialize.
+func Discovery(greeting jsonrpc.Object) jsonrpc.Value {
+	capabilities := object(greeting.Get("capabilities")).Without("tasks")
+	extensions := object(capabilities.Get("extensions")).With(tasks.Extension, jsonrpc.Value("{}"))
+	versions, _ := json.Marshal(protocol.Versions()) // strings always marshal
+	result := jsonrpc.Object{}.
+		With("supportedVersions", versions).
+		With("capabilities", capabilities.With("extensions", extensions.Encode()).Encode())
+	if instructions := greeting.Get("instructions"); instructions != nil {
+		result = result.With("instructions", instructions)
+	}
+	return result.Encode()
+}
