@@ -2,12 +2,12 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
@@ -39,9 +39,14 @@ func (s *Service) callModern(call *dispatchv1.CallRequest, edge callStream) erro
 	if x.request, err = modern.ParseRequest(message); err != nil {
 		return x.reply(client.Failure(message.ID(), err))
 	}
-	if _, parked := ident.TicketIssuer(x.request.State); parked {
-		// No other dispatcher can take this, so one that is draining does.
-		return x.resume()
+	if x.request.State != "" {
+		// No other dispatcher can resume a parked call, so one that is draining does.
+		switch round, err := s.parking.Resume(edge.Context(), x.caller.GetUser(), call.GetEndpoint(), x.request, call.GetParamHeaders()); {
+		case err == nil:
+			return x.relay(round)
+		case !errors.Is(err, modern.ErrForeignState):
+			return x.fail(err)
+		}
 	}
 	if !s.admit() {
 		return errLeaving
@@ -72,14 +77,6 @@ func (x *exchange) open() error {
 	}
 	round := x.launch(x.request, call)
 	round.Policy, round.Tool = policy, tool
-	return x.relay(round)
-}
-
-func (x *exchange) resume() error {
-	round, err := x.parking.Resume(x.edge.Context(), x.caller.GetUser(), x.rpc.GetEndpoint(), x.request, x.rpc.GetParamHeaders())
-	if err != nil {
-		return x.fail(err)
-	}
 	return x.relay(round)
 }
 
@@ -121,11 +118,9 @@ func (x *exchange) relay(round *modern.Round) error {
 	case after > 0:
 		due = time.After(after)
 	case !round.Asking():
-		if result, err := x.adopt(round); err == nil {
+		// A call that cannot become a task can still be waited for.
+		if result, ok := x.adopt(round); ok {
 			return x.succeed(result)
-		} else if round.Policy.Mode == tasks.Required {
-			round.Abort(err)
-			return x.fail(jsonrpc.OutcomeUnknown("the task could not be stored: " + err.Error()))
 		}
 	}
 	for slow := time.After(quick); ; {
@@ -140,8 +135,7 @@ func (x *exchange) relay(round *modern.Round) error {
 		case <-slow:
 			x.send(round, nil)
 		case <-due:
-			// A call that cannot become a task can still be waited for.
-			if result, err := x.adopt(round); err == nil {
+			if result, ok := x.adopt(round); ok {
 				return x.succeed(result)
 			}
 		case <-x.edge.Context().Done():
@@ -177,7 +171,7 @@ func (x *exchange) park(round *modern.Round) error {
 	return err
 }
 
-func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, error) {
+func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, bool) {
 	result, err := x.tasks.Adopt(x.edge.Context(), x.caller, modern.Continue(x.request, round, func(retry *modern.Request) (*modern.Round, error) {
 		call, err := x.begin(retry)
 		if err != nil {
@@ -188,7 +182,7 @@ func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, error) {
 	if err != nil {
 		x.config.Log.Warn("a call could not become a task", "error", err)
 	}
-	return result, err
+	return result, err == nil
 }
 
 // send passes a message on, if the client takes any. An empty one says that the call is no quick one.

@@ -100,6 +100,9 @@ func (*Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, e
 	if err != nil {
 		return jsonrpc.Message{}, err
 	}
+	if err := checkState(call, server); err != nil {
+		return jsonrpc.Message{}, err
+	}
 	response, err := link.Forward(call)
 	if at.Sole != nil {
 		return response, err

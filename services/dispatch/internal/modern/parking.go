@@ -135,8 +135,11 @@ func (p *Parking) takeLocked(ticket string) *Round {
 	return found.round
 }
 
+// ErrForeignState is for a requestState that fails the seal. Only a modern server
+// can have issued it.
+var ErrForeignState = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState was not issued to this user for this request")
+
 var (
-	errForged  = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState was not issued to this user for this request")
 	errExpired = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState has expired, and its call was cancelled; the call was not run again")
 	errLost    = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState has been used already, or its call is lost; the call was not run again")
 )
@@ -148,7 +151,7 @@ func (p *Parking) Resume(ctx context.Context, user *clusterv1.User, endpoint str
 	millis, _, _ := strings.Cut(rest, ".")
 	expires, _ := strconv.ParseInt(millis, 10, 64) // an unreadable one fails the seal
 	if !hmac.Equal([]byte(retry.State), []byte(p.seal(ticket, expires, user, endpoint, retry))) {
-		return nil, errForged
+		return nil, ErrForeignState
 	}
 	if time.Now().UnixMilli() >= expires {
 		return nil, errExpired

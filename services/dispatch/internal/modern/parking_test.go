@@ -93,7 +93,7 @@ func TestRequestStateWorksOnceForItsUserAndRequest(t *testing.T) {
 		"expiry":    {alice, "/mcp", retryOf(original, strings.Replace(state, ".", ".1", 1), answers)},
 		"signature": {alice, "/mcp", retryOf(original, state[:len(state)-1], answers)},
 	} {
-		if _, err := p.Resume(t.Context(), wrong.user, wrong.endpoint, wrong.retry, nil); !errors.Is(err, errForged) {
+		if _, err := p.Resume(t.Context(), wrong.user, wrong.endpoint, wrong.retry, nil); !errors.Is(err, ErrForeignState) {
 			t.Errorf("with another %s: %v", name, err)
 		}
 	}
