@@ -126,6 +126,6 @@ func fromEntry(entry config.Server) dispatch.Server {
 		Command: entry.Command, Args: entry.Args, Env: entry.Env, Dir: entry.Dir,
 		URL: entry.URL, Transport: dispatch.Transport(entry.Transport), Headers: entry.Headers, CallerHeaders: entry.CallerHeaders,
 		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Tools: fromTools(entry.Tools), Timeout: entry.Timeout,
-		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots,
+		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots, Era: dispatch.Era(entry.Era),
 	}
 }

@@ -54,6 +54,7 @@ var serverKeys = map[string]serverKey{
 	"type":         {anyKind, (*entry).readType},
 	"timeout":      {anyKind, (*entry).readTimeout},
 	"isolation":    {anyKind, (*entry).readIsolation},
+	"era":          {anyKind, (*entry).readEra},
 	"prefix":       {anyKind, (*entry).readPrefix},
 	"includeTools": {anyKind, (*entry).readIncludeTools},
 	"excludeTools": {anyKind, func(e *entry, v value) { e.ExcludeTools = v.texts() }},
@@ -219,6 +220,12 @@ func (e *entry) readTimeout(v value) {
 func (e *entry) readIsolation(v value) {
 	if e.Isolation = v.node.Value; !slices.Contains([]string{"session", "user", "shared"}, e.Isolation) {
 		v.fail("want session, user or shared")
+	}
+}
+
+func (e *entry) readEra(v value) {
+	if e.Era = v.node.Value; e.Era != "legacy" && e.Era != "modern" {
+		v.fail("want legacy or modern")
 	}
 }
 

@@ -32,6 +32,7 @@ type Server struct {
 	Tools                      map[string]Tool
 	Timeout                    time.Duration
 	Isolation                  string
+	Era                        string
 	ForwardRoots               bool
 }
 

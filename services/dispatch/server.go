@@ -48,6 +48,8 @@ type Server struct {
 
 	Linked *mcp.Server
 
+	// Era is the only one that the server is addressed in. Empty, it is detected.
+	Era       Era
 	Isolation Isolation
 	// ForwardRoots offers clients' roots to a Command, which may take them for
 	// folders on this host.
@@ -70,6 +72,19 @@ const (
 	TransportHTTP Transport = "http"
 	TransportSSE  Transport = "sse"
 )
+
+// Era is a family of MCP revisions.
+type Era string
+
+// The eras.
+const (
+	// EraLegacy is the revisions that begin with initialize.
+	EraLegacy Era = "legacy"
+	// EraModern is 2026-07-28.
+	EraModern Era = "modern"
+)
+
+var eras = map[Era]pool.Era{"": pool.EitherEra, EraLegacy: pool.Legacy, EraModern: pool.Modern}
 
 // Isolation says who shares a connection to the server.
 type Isolation string
@@ -101,6 +116,7 @@ func (s Server) withDefaults() Server {
 
 func (s Server) check() error {
 	_, known := scopes[s.Isolation]
+	_, knownEra := eras[s.Era]
 	hasCommand, hasURL, isLinked := s.Command != "", s.URL != "", s.Linked != nil
 	switch {
 	case s.Name == "":
@@ -109,6 +125,10 @@ func (s Server) check() error {
 		return fmt.Errorf("isolation %q is not session, user or shared", s.Isolation)
 	case !hasCommand && !hasURL && !isLinked, hasCommand && hasURL, isLinked && (hasCommand || hasURL):
 		return errors.New("it needs exactly one of a command, a URL and a linked server")
+	case !knownEra:
+		return fmt.Errorf("era %q is not legacy or modern", s.Era)
+	case s.Era == EraModern && s.Transport == TransportSSE:
+		return errors.New("HTTP+SSE cannot carry the modern era")
 	case s.Timeout < 0:
 		return errors.New("its timeout must not be negative")
 	case s.Isolation == IsolationShared && s.namesUser():

@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
 const (
@@ -51,6 +53,11 @@ func (e statusError) Error() string {
 		return text + ": only a redirect that keeps the origin and the method is followed"
 	}
 	return text
+}
+
+// Is matches the statuses by which a server of another era turns initialize down.
+func (e statusError) Is(target error) bool {
+	return target == upstream.ErrHandshakeRefused && slices.Contains(oldServerStatuses, int(e))
 }
 
 // statusOf returns the status that err reports, or 0.

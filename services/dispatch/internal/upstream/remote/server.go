@@ -92,7 +92,8 @@ func New(config Config) (*Server, error) {
 	}}, nil
 }
 
-// Connect returns a transport, which first reaches the server with initialize.
+// Connect returns a transport, which first reaches the server with initialize or
+// server/discover.
 func (s *Server) Connect(ctx context.Context, user *clusterv1.User) (upstream.Transport, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ func (s *streamable) send(ctx context.Context, outgoing upstream.Outgoing) error
 	var err error
 	switch {
 	case message.Kind == jsonrpc.Request:
-		return s.begin(outgoing)
+		return s.begin(outgoing, s.call)
 	case message.Kind == jsonrpc.Response:
 		err = newest.answer(ctx, outgoing)
 	case message.Method == methodInitialized:
@@ -83,7 +83,7 @@ func (s *streamable) send(ctx context.Context, outgoing upstream.Outgoing) error
 }
 
 // begin makes a call in the background.
-func (s *streamable) begin(request upstream.Outgoing) error {
+func (s *streamable) begin(request upstream.Outgoing, call func(context.Context, upstream.Outgoing) error) error {
 	id := request.Message.ID()
 	ctx, abandon := context.WithCancel(s.lifetime)
 	s.mu.Lock()
@@ -91,7 +91,7 @@ func (s *streamable) begin(request upstream.Outgoing) error {
 	s.calls[string(id)] = abandon
 	return s.spawn(func() {
 		defer s.forget(id)
-		if err := s.call(ctx, request); err != nil && ctx.Err() != nil {
+		if err := call(ctx, request); err != nil && ctx.Err() != nil {
 			s.noteIfCutOff(id)
 		} else if err != nil {
 			s.fail(id, err)

@@ -19,12 +19,12 @@ import (
 // backlog is how many messages the server may send before it has to wait.
 const backlog = 16
 
-// oldServerStatuses are how an HTTP+SSE server may answer a POST of initialize.
+// oldServerStatuses are how an HTTP+SSE or modern server may answer a POST of initialize.
 var oldServerStatuses = []int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}
 
 // A dialect is one of the ways to carry MCP over HTTP.
 type dialect interface {
-	open(ctx context.Context, initialize jsonrpc.Message) error
+	open(ctx context.Context, first jsonrpc.Message) error
 	send(ctx context.Context, message upstream.Outgoing) error
 	// leave tells the server that the connection has ended.
 	leave()
@@ -42,7 +42,7 @@ type transport struct {
 	skipping rate.Sometimes
 
 	mu      sync.Mutex
-	dialect dialect // nil until initialize is sent
+	dialect dialect // nil until initialize or server/discover is sent
 }
 
 func newTransport(c *client) *transport {
@@ -89,7 +89,7 @@ func (t *transport) Send(ctx context.Context, outgoing upstream.Outgoing) error 
 	if d := t.spoken(); d != nil {
 		return d.send(ctx, outgoing)
 	}
-	if outgoing.Message.Method != protocol.MethodInitialize {
+	if method := outgoing.Message.Method; method != protocol.MethodInitialize && method != methodDiscover {
 		return t.named(errors.New("has not been initialized"))
 	}
 	if err := t.negotiate(ctx, outgoing.Message); err != nil {
@@ -98,14 +98,19 @@ func (t *transport) Send(ctx context.Context, outgoing upstream.Outgoing) error 
 	return nil
 }
 
-func (t *transport) negotiate(ctx context.Context, initialize jsonrpc.Message) error {
+func (t *transport) negotiate(ctx context.Context, first jsonrpc.Message) error {
 	try := func(d dialect) error {
 		t.mu.Lock()
 		t.dialect = d
 		t.mu.Unlock()
-		return d.open(ctx, initialize)
+		return d.open(ctx, first)
 	}
-	if t.config.Transport == transportSSE {
+	switch modern, old := first.Method == methodDiscover, t.config.Transport == transportSSE; {
+	case modern && old:
+		return errors.New("is an HTTP+SSE server")
+	case modern:
+		return try(newStateless(t))
+	case old:
 		return try(&oldSSE{transport: t})
 	}
 	err := try(newStreamable(t))

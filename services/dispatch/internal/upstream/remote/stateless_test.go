@@ -1,0 +1,54 @@
+package remote
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
+)
+
+func TestModernRequestsAreMirroredInHeaders(t *testing.T) {
+	sdk := mcp.NewServer(&mcp.Implementation{Name: "marked", Version: "1"}, nil)
+	markAs := func(header string) {
+		schema := `{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"` + header + `"}}}`
+		sdk.AddTool(&mcp.Tool{Name: "locate", InputSchema: jsonrpc.Value(schema)}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: r.Extra.Header.Get("Mcp-Param-" + header)}}}, nil
+		})
+	}
+	listener := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return sdk }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	defer listener.Close()
+	server, err := New(Config{Name: "marked", URL: listener.URL})
+	if err != nil {
+		t.Fatal(err)
+	}
+	transport, err := server.Connect(t.Context(), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer transport.Close()
+	ask := func(method, params, want string) {
+		t.Helper()
+		object, _ := jsonrpc.ParseObject(jsonrpc.Value(params))
+		object = object.With("_meta", handshake.Own("test").Meta(jsonrpc.Object{}).Encode())
+		if err := transport.Send(t.Context(), upstream.Outgoing{Message: jsonrpc.NewRequest(ownID(), method, object.Encode())}); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := transport.Receive(); err != nil || !strings.Contains(string(got.Message.Encode()), want) {
+			t.Fatalf("%s got %s, %v, want %s", method, got.Message.Encode(), err, want)
+		}
+	}
+
+	markAs("Region")
+	ask(methodDiscover, `{}`, "supportedVersions")
+	ask(methodCallTool, `{"name":"locate","arguments":{"region":" padded "}}`, "=?base64?IHBhZGRlZCA=?=")
+	markAs("Zone")
+	ask(methodCallTool, `{"name":"locate","arguments":{"region":"north"}}`, `"text":"north"`)
+	ask("no/such", `{}`, "-32601")
+}
