@@ -29,7 +29,11 @@ type movingCluster struct {
 
 func newMovingCluster(t *testing.T) *movingCluster {
 	t.Helper()
-	s := stack.Cluster(t, stack.Options{NoCommand: true, Edges: 1, Shards: 2, Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken}})
+	// With the race detector these take minutes. The shard's own hand-off tests have it.
+	s := stack.Cluster(t, stack.Options{
+		Program: stack.HoldfastNoRace, NoCommand: true, Edges: 1, Shards: 2,
+		Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken},
+	})
 	c := &movingCluster{Stack: s, t: t, token: s.NewToken(t, "ada")}
 	client := s.Client(t, c.token)
 	for range 60 {

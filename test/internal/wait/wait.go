@@ -10,15 +10,24 @@ import (
 // long enough for a busy machine.
 const Patience = 2 * time.Minute
 
-const pollEvery = 25 * time.Millisecond
+const (
+	pollEvery    = 25 * time.Millisecond
+	longestPause = 500 * time.Millisecond
+)
 
 // Eventually returns once holds is true, and fails the test if it never is.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !holds(); time.Sleep(pollEvery) {
+	for deadline := time.Now().Add(Patience); ; {
+		asked := time.Now()
+		if holds() {
+			return
+		}
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %v in vain until %s", Patience, what)
 		}
+		// A costly check, such as a command, must not starve what it waits for.
+		time.Sleep(min(max(2*time.Since(asked), pollEvery), longestPause))
 	}
 }
 
