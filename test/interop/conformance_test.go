@@ -25,22 +25,27 @@ func TestConformanceSuitePasses(t *testing.T) {
 	need(t, "node")
 	server := buildConformanceServer(t)
 	noAuth := stack.Flags{stack.Edge: {"--no-auth"}}
+	withRoots := stack.Flags{stack.Edge: {"--no-auth"}, stack.Dispatch: {"--forward-roots"}}
 	remote := stack.NewConfig(t, stack.Servers{"remote": {URL: serveOverHTTP(t, server), Prefix: new("")}})
+	headersAndSchemas := []string{"http-header-validation", "http-custom-header-server-validation", "json-schema-2020-12"}
 
 	for _, run := range []struct {
 		upstream, revision string
 		options            stack.Options
 		scored             int
+		unscored           []string
 	}{
-		{"stdio", "2025-11-25", stack.Options{Command: []string{server}, Flags: noAuth}, 30},
-		{"HTTP", "2025-11-25", stack.Options{Config: remote, Flags: noAuth}, 30},
+		{"stdio", "2025-11-25", stack.Options{Command: []string{server}, Flags: noAuth}, 30, nil},
+		{"HTTP", "2025-11-25", stack.Options{Config: remote, Flags: noAuth}, 30, nil},
+		{"stdio", "2026-07-28", stack.Options{Command: []string{server}, Flags: withRoots}, 37, headersAndSchemas},
 	} {
 		t.Run(run.upstream+"/"+run.revision, func(t *testing.T) {
 			t.Parallel()
 			stack.Each(t, run.options, func(t *testing.T, s *stack.Stack) {
 				output := runConformanceSuite(t, s.Edges[0].URL(), run.revision)
-				if passed, failed := score(output); len(passed) != run.scored || len(failed) != 0 {
-					t.Errorf("%d of %d scored scenarios passed, and not %v:\n%s", len(passed), run.scored, failed, output)
+				want := run.scored + len(run.unscored)
+				if passed, failed := score(output, run.unscored...); len(passed) != want || len(failed) != 0 {
+					t.Errorf("%d of %d scenarios passed, and not %v:\n%s", len(passed), want, failed, output)
 				}
 			})
 		})
@@ -79,9 +84,11 @@ func runConformanceSuite(t *testing.T, url, revision string) string {
 	return string(output)
 }
 
-// score sorts the scored scenarios. One that checked nothing has not passed.
-func score(output string) (passed, failed []string) {
-	unscored := unscoredLine.FindAllStringSubmatch(output, -1)
+// score sorts the scored scenarios, and the others that are named. One that
+// checked nothing has not passed.
+func score(output string, others ...string) (passed, failed []string) {
+	unscored := slices.DeleteFunc(unscoredLine.FindAllStringSubmatch(output, -1),
+		func(line []string) bool { return slices.Contains(others, line[1]) })
 	for _, line := range scenarioLine.FindAllStringSubmatch(output, -1) {
 		name, successes, failures := line[1], line[2], line[3]
 		switch {

@@ -32,7 +32,8 @@ func (x *exchange) call(ctx context.Context, accept accepted) error {
 		f.release() // from here on, the shard answers for a lost dispatcher
 		x.relayLogged(first.Stream)
 	case *dispatchv1.CallResponse_Message:
-		x.relayUnlogged(f, x.openUnlogged(f))
+		x.watchStream(f.tether)
+		x.relayUnlogged(f, x.openStream())
 	default:
 		x.respond(accept, x.unanswered(f.whyLost()))
 	}
@@ -113,8 +114,7 @@ func (x *exchange) relayLogged(streamID uint64) {
 	start := follow.Cursor{Session: x.handle, Stream: streamID}
 	follower := x.Events.After(start)
 	defer follower.Close()
-	stream := reply.Open(x.w, x.Heartbeat)
-	stream.HurryAfter(x.Draining)
+	stream := x.openStream()
 	defer stream.Close()
 
 	x.prime(stream, start)
@@ -125,8 +125,7 @@ func (x *exchange) relayLogged(streamID uint64) {
 	}
 }
 
-func (x *exchange) openUnlogged(f *flight) *reply.Stream {
-	x.watchStream(f.tether)
+func (x *exchange) openStream() *reply.Stream {
 	stream := reply.Open(x.w, x.Heartbeat)
 	stream.HurryAfter(x.Draining)
 	return stream

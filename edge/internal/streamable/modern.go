@@ -59,10 +59,13 @@ func (x *exchange) postModern(accept accepted) error {
 // answerModern holds the headers back until the call's first message, whose
 // error decides the status, or until a heartbeat is due.
 func (x *exchange) answerModern(accept accepted, f *flight) error {
-	open := sync.OnceValue(func() *reply.Stream { return x.openUnlogged(f) })
+	open := sync.OnceValue(x.openStream)
 	stillHeld := func() bool { return true }
-	if x.Heartbeat > 0 && accept.streams() {
-		stillHeld = time.AfterFunc(x.Heartbeat, func() { open() }).Stop
+	if f.lost == nil && f.latest.GetReply() == nil {
+		x.watchStream(f.tether)
+		if x.Heartbeat > 0 {
+			stillHeld = time.AfterFunc(x.Heartbeat, func() { open() }).Stop
+		}
 	}
 	f.skipEmpty()
 	held := stillHeld()

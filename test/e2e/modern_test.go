@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"encoding/json"
+	"net/http"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/wire"
+)
+
+const modernToolChanges = `{"notifications":{"toolsListChanged":true}}`
+
+// modernListen returns a subscription that has been acknowledged.
+func modernListen(t *testing.T, client *wire.Client) *wire.Stream {
+	t.Helper()
+	stream := client.Stream(client.ModernRequest("subscriptions/listen", modernToolChanges))
+	if first := stream.Message(); first.Method != "notifications/subscriptions/acknowledged" {
+		t.Fatalf("the subscription began with %s", first.Raw)
+	}
+	return stream
+}
+
+// modernBlock returns a call that is at work on the server, and the server's process.
+func modernBlock(t *testing.T, client *wire.Client) (call *wire.Stream, pid string) {
+	t.Helper()
+	pid = client.Do(client.ModernTool("pid", "")).Text()
+	call = client.Stream(client.ModernTool("block", `{"gate":"never"}`))
+	call.Message()
+	return call, pid
+}
+
+func modernWantEnd(t *testing.T, stream *wire.Stream, cause string) {
+	t.Helper()
+	rest := stream.Rest()
+	if len(rest) != 1 || rest[0].Error == nil {
+		t.Fatalf("the stream ended with %v, want one error", rawOf(rest))
+	}
+	wantVerbatim(t, rest[0].Error.Message, cause)
+}
+
+func TestModernRequests(t *testing.T) {
+	t.Parallel()
+	stack.Each(t, stack.Options{Shards: 1}, func(t *testing.T, s *stack.Stack) {
+		for name, test := range map[string]func(*testing.T, *stack.Stack){
+			"an unpinned SDK stays modern": modernWithSDK,
+			"events have no ids":           modernHasNoEventIDs,
+			"a disconnect cancels":         modernDisconnectCancels,
+			"errors are logged refusals":   modernErrorsAreRefusals,
+			"revoking ends everything":     modernRevoke,
+			"expiry ends a subscription":   modernExpiry,
+		} {
+			t.Run(name, func(t *testing.T) { test(t, s) })
+		}
+	})
+}
+
+func modernWithSDK(t *testing.T, s *stack.Stack) {
+	token := s.NewToken(t, "alice")
+	session := s.Client(t, token).SDK("", nil)
+	if version := session.InitializeResult().ProtocolVersion; version != wire.Modern {
+		t.Errorf("the client speaks %s", version)
+	}
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"text": "hello"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text, ok := result.Content[0].(*mcp.TextContent); !ok || text.Text != "hello" {
+		t.Errorf("the call got %+v", result.Content[0])
+	}
+	if stored := s.Sessions(t, token); len(stored) > 0 {
+		t.Errorf("sessions were stored: %v", stored)
+	}
+}
+
+func modernHasNoEventIDs(t *testing.T, s *stack.Stack) {
+	client := s.User(t, "bob")
+	stream := client.Stream(client.ModernTool("progress", `{"count":2}`))
+	if rest := stream.Rest(); len(rest) != 3 || rest[2].Text() != "done" || stream.LastEventID != "" {
+		t.Errorf("got %v, and the event id %q", rawOf(rest), stream.LastEventID)
+	}
+}
+
+func modernDisconnectCancels(t *testing.T, s *stack.Stack) {
+	call, pid := modernBlock(t, s.User(t, "carol"))
+	call.Close()
+	s.Fixture.Journal.Await(t, "pid="+pid+" ", "notifications/cancelled")
+}
+
+func modernErrorsAreRefusals(t *testing.T, s *stack.Stack) {
+	client := wire.NewClient(t, s.NewToken(t, "dave").Token, s.Edges[0].Listen)
+	reply := client.Do(client.ModernRequest("no/such", "")).Want(http.StatusNotFound).Reply()
+	if wantErrorCode(t, reply, -32601); reply.ID == nil {
+		t.Errorf("%s has no id", reply.Raw)
+	}
+	s.Edges[0].Log.Await(t, "method_unknown", "no/such")
+
+	wantErrorCode(t, client.Do(client.ModernTool("absent", "")).Want(http.StatusBadRequest).Reply(), -32602)
+	s.Edges[0].Log.Await(t, "invalid_params", "absent")
+}
+
+func modernRevoke(t *testing.T, s *stack.Stack) {
+	token := s.NewToken(t, "erin")
+	client, other := s.Client(t, token), s.User(t, "erin")
+	subscription, kept := modernListen(t, client), modernListen(t, other)
+	call, pid := modernBlock(t, client)
+
+	s.Admin(t, "token", "revoke", token.ID)
+	client.WantEverywhere(http.StatusUnauthorized, client.ModernRequest("tools/list", ""))
+	modernWantEnd(t, subscription, "revoked")
+	modernWantEnd(t, call, "revoked")
+	s.Fixture.Journal.Await(t, "pid="+pid+" ", "notifications/cancelled")
+	modernWantToolChange(t, other, kept)
+}
+
+func modernWantToolChange(t *testing.T, client *wire.Client, subscription *wire.Stream) {
+	t.Helper()
+	const changed = "notifications/tools/list_changed"
+	client.Do(client.ModernTool("tell", `{"method":"`+changed+`","params":{}}`)).Text()
+	if message := subscription.Message(); message.Method != changed {
+		t.Errorf("the subscription got %s", message.Raw)
+	}
+}
+
+func modernExpiry(t *testing.T, s *stack.Stack) {
+	client := s.Client(t, s.NewToken(t, "frank", "--expires=2s"))
+	// On a busy machine the token may expire before it is used, which is a 401.
+	response := client.Do(client.ModernRequest("subscriptions/listen", modernToolChanges))
+	if reply := response.Reply(); reply.Error == nil {
+		t.Fatalf("the subscription ended with %s", reply.Raw)
+	}
+	wantVerbatim(t, response.Body, "expired")
+}
+
+func TestModernHeartbeatReleasesTheHeaders(t *testing.T) {
+	t.Parallel()
+	s := stack.Serve(t, stack.Options{Flags: stack.Flags{stack.Edge: {"--heartbeat=100ms"}}})
+	client := s.User(t, "alice")
+	call := client.Stream(client.ModernRequest("tools/call", `{"name":"block","arguments":{"gate":"g"}}`))
+	if first, second := call.Frame(), call.Frame(); second.Comment != "heartbeat" {
+		t.Errorf("a silent call began with %+v and %+v", first, second)
+	}
+	s.Fixture.Release(t, "g")
+	if got := call.Message().Text(); got != "released" {
+		t.Errorf("the call gave %q", got)
+	}
+}
+
+func TestModernStreamsEndWithTheirRoles(t *testing.T) {
+	t.Parallel()
+	s := stack.Cluster(t, stack.Options{Shards: 1})
+	token := s.NewToken(t, "alice").Token
+	first := modernListen(t, wire.NewClient(t, token, s.Edges[0].Listen))
+	second := modernListen(t, wire.NewClient(t, token, s.Edges[1].Listen))
+	silent := make(chan *wire.Response, 1)
+	client := wire.NewClient(t, token, s.Edges[0].Listen)
+	request := client.ModernRequest("tools/call", `{"name":"block","arguments":{"gate":"silent"}}`)
+	go func() {
+		response, _ := client.Try(request) // nil fails the test below
+		silent <- response
+	}()
+	s.Fixture.Journal.Await(t, `"silent"`)
+
+	s.Edges[0].Stop(t)
+	held := wait.For(t, "the silent call's answer", silent)
+	if held == nil {
+		t.Fatal("a call whose headers were held got no answer")
+	}
+	wantOutcomeUnknown(t, held.Messages())
+	last := first.Message()
+	want := `{"resultType":"complete","_meta":{"io.modelcontextprotocol/subscriptionId":` + string(last.ID) + `}}`
+	if !json.Valid(last.ID) || string(last.Result) != want || len(first.Rest()) > 0 {
+		t.Errorf("at shutdown the subscription got %s, want only the result %s", last.Raw, want)
+	}
+
+	s.Dispatchers[0].Kill(t)
+	modernWantEnd(t, second, "dispatcher was lost")
+}
