@@ -33,7 +33,7 @@ func (x *exchange) call(ctx context.Context, accept accepted) error {
 		x.relayLogged(first.Stream)
 	case *dispatchv1.CallResponse_Message:
 		x.watchStream(f.tether)
-		x.relayUnlogged(f, x.openStream())
+		x.relayUnlogged(f, x.startEvents())
 	default:
 		x.respond(accept, x.unanswered(f.whyLost()))
 	}
@@ -114,7 +114,7 @@ func (x *exchange) relayLogged(streamID uint64) {
 	start := follow.Cursor{Session: x.handle, Stream: streamID}
 	follower := x.Events.After(start)
 	defer follower.Close()
-	stream := x.openStream()
+	stream := x.startEvents()
 	defer stream.Close()
 
 	x.prime(stream, start)
@@ -125,7 +125,7 @@ func (x *exchange) relayLogged(streamID uint64) {
 	}
 }
 
-func (x *exchange) openStream() *reply.Stream {
+func (x *exchange) startEvents() *reply.Stream {
 	stream := reply.Open(x.w, x.Heartbeat)
 	stream.HurryAfter(x.Draining)
 	return stream

@@ -59,7 +59,7 @@ func (x *exchange) postModern(accept accepted) error {
 // answerModern holds the headers back until the call's first message, whose
 // error decides the status, or until a heartbeat is due.
 func (x *exchange) answerModern(accept accepted, f *flight) error {
-	open := sync.OnceValue(x.openStream)
+	open := sync.OnceValue(x.startEvents)
 	stillHeld := func() bool { return true }
 	if f.lost == nil && f.latest.GetReply() == nil {
 		x.watchStream(f.tether)
