@@ -108,7 +108,7 @@ func New(config Config) (*Service, error) {
 		MaxPerUser: config.MaxParkedPerUser,
 		Timeout:    config.InputTimeout,
 	})
-	s.tasks = tasks.NewManager(s.alive, tasks.Config{Dispatcher: s.id, Router: s.router, Authority: s.authority, Calls: &s.calls, Log: config.Log})
+	s.tasks = tasks.NewManager(s.working, s.alive, tasks.Config{Dispatcher: s.id, Router: s.router, Authority: s.authority, Calls: &s.calls, Log: config.Log})
 	s.methods = methods.Table{Home: s.home, Roster: &s.roster, Info: s.own.Info, Tasks: s.tasks, Draining: s.leaving}
 	if err := s.Reload(config.Servers); err != nil {
 		s.die()

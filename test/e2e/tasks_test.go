@@ -201,3 +201,22 @@ func TestTasksExpireUnlessTheyAreWorking(t *testing.T) {
 	working.await(t, "working")
 	decodeTask(t, working.send("tasks/cancel", ""))
 }
+
+func TestTasksMeetTheirLimits(t *testing.T) {
+	t.Parallel()
+	config, _ := taskConfig(t)
+	flags := stack.Flags{stack.Session: {"--max-tasks", "1"}, stack.Dispatch: {"--drain-timeout", "1ms"}}
+	s := stack.Serve(t, stack.Options{Config: config, Flags: flags})
+	client := s.User(t, "alice").At("/mcp/modern")
+	waiting := startTask(t, client, "elicit", "never answered")
+	waiting.await(t, "input_required")
+	if extra := callDeclaringTasks(t, client, "version", "one too many"); extra.ResultType != "complete" {
+		t.Errorf("got %+v, want the tool's result", extra)
+	}
+
+	s.Dispatchers[0].Stop(t)
+	s.Dispatchers[0].Start(t)
+	if failed := waiting.await(t, "failed"); !strings.Contains(failed.StatusMessage, "shutting down") {
+		t.Errorf("got %+v, want a task that the drain ended", failed)
+	}
+}

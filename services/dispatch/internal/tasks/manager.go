@@ -37,21 +37,21 @@ type Config struct {
 // A Manager is one dispatcher's part in the cluster's tasks. The errors of its
 // methods are each a [*jsonrpc.Error].
 type Manager struct {
-	config Config
-	alive  context.Context
+	config         Config
+	working, alive context.Context
 	// workers has the *worker of each task whose call is here, by id.
 	workers sync.Map
 }
 
-// NewManager returns a Manager that stores outcomes while alive lasts.
-func NewManager(alive context.Context, config Config) *Manager {
-	return &Manager{config: config, alive: alive}
+// NewManager returns a Manager that runs calls while working lasts, and stores
+// their outcomes while alive does.
+func NewManager(working, alive context.Context, config Config) *Manager {
+	return &Manager{config: config, working: working, alive: alive}
 }
 
 // Adopt makes a task of a call, and returns the CreateTaskResult once the task is
-// on disk. asked has the questions that were read from the call and are still
-// open. If Adopt fails, the call is untouched and still the caller's to read.
-func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, call running.Call, asked ...running.Step) (jsonrpc.Value, error) {
+// on disk. If Adopt fails, the call is untouched and still the caller's to read.
+func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, call running.Call) (jsonrpc.Value, error) {
 	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)
 	defer cancel()
 	task := m.locate(caller.GetUser(), ident.NewTicket(m.config.Dispatcher))
@@ -63,7 +63,9 @@ func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, call runn
 	m.workers.Store(task.id, w)
 	m.config.Calls.Go(func() {
 		defer m.workers.Delete(task.id)
-		w.run(m.alive, asked)
+		// Between two rounds, a call has nothing running that the drain would end.
+		defer context.AfterFunc(m.working, func() { call.Abort(context.Cause(m.working)) })()
+		w.run(m.alive)
 	})
 	return created.summary("task", task.id).Encode(), nil
 }

@@ -49,7 +49,7 @@ func (w *worker) wake() {
 }
 
 // run returns once both the call and the task have ended, or ctx has.
-func (w *worker) run(ctx context.Context, asked []running.Step) {
+func (w *worker) run(ctx context.Context) {
 	if w.token != "" {
 		defer w.Authority.WatchRevocation(w.token, func(err error) {
 			if fault.Is(err, fault.TokenRevoked) {
@@ -58,7 +58,7 @@ func (w *worker) run(ctx context.Context, asked []running.Step) {
 		})()
 	}
 	steps := make(chan running.Step)
-	go w.readSteps(ctx, asked, steps)
+	go w.readSteps(ctx, steps)
 
 	err := w.follow(ctx, steps)
 	w.call.Abort(errOver) // nothing to a call that has ended
@@ -69,11 +69,8 @@ func (w *worker) run(ctx context.Context, asked []running.Step) {
 	}
 }
 
-func (w *worker) readSteps(ctx context.Context, asked []running.Step, steps chan<- running.Step) {
+func (w *worker) readSteps(ctx context.Context, steps chan<- running.Step) {
 	defer close(steps)
-	for _, step := range asked {
-		steps <- step
-	}
 	for {
 		step, err := w.call.Next(ctx)
 		if err != nil {

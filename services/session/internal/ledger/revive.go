@@ -6,7 +6,12 @@ import (
 	"time"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
+
+var errRestored = jsonrpc.OutcomeUnknown("its shard was restored from a backup")
 
 // Revive readies a file from a backup for a world that has gone on without it.
 //
@@ -14,8 +19,14 @@ import (
 // positions used again, a resume would skip events in silence. So every stream
 // that can still grow is renumbered to start at the time in microseconds, which is
 // beyond any position issued, after an earlier restore too.
+//
+// A task that had not ended fails. Its dispatcher may have finished with it since,
+// and then nobody else would end it.
 func Revive(tx *bbolt.Tx, now time.Time) error {
-	c, start := &change{View: View{tx}}, uint64(now.UnixMicro())
+	c, start := &change{View: View{tx}, now: timestamppb.New(now)}, uint64(now.UnixMicro())
+	if err := c.failTasks(c.keys(taskDebts, nil, unlimited), errRestored); err != nil {
+		return err
+	}
 	for _, owner := range c.keys(sessions, nil, unlimited) {
 		ids := []StreamID{{parseOwner(owner), Standalone}}
 		for _, key := range c.keys(streams, owner, unlimited) {

@@ -3,7 +3,6 @@ package ledger
 import (
 	"crypto/sha256"
 	"errors"
-	"math"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -69,8 +68,8 @@ func (c *change) changeTask(command *sessionv1.ChangeTaskCommand) error {
 // changedTask returns what a change makes of old, or nil if it does not apply.
 func (c *change) changedTask(old *sessionv1.Task, change *sessionv1.TaskChange) (*sessionv1.Task, error) {
 	if dispatcher := change.GetCreate(); old == nil && dispatcher != "" {
-		if len(dispatcher) > math.MaxUint8 {
-			return nil, fault.New(fault.Invalid, "the dispatcher's id is too long")
+		if err := checkDispatcher(dispatcher); err != nil {
+			return nil, err
 		}
 		return &sessionv1.Task{Dispatcher: dispatcher, CreatedAt: c.now, UpdatedAt: c.now}, nil
 	}
@@ -163,17 +162,21 @@ func (c *change) expireTask(entry []byte) error {
 
 // abandonTasks fails a batch of the tasks that a lost dispatcher was running.
 func (c *change) abandonTasks(dispatcher string) error {
-	prefix := feederKey(dispatcher)
-	owed := c.keys(taskDebts, prefix, batchRecords)
+	owed := c.keys(taskDebts, feederKey(dispatcher), batchRecords)
 	c.result.More = c.result.More || len(owed) == batchRecords
-	lost := &sessionv1.TaskOutcome{Kind: &sessionv1.TaskOutcome_Response{Response: jsonrpc.NewError(nil, errFeederLost).Encode()}}
+	return c.failTasks(owed, errFeederLost)
+}
+
+// failTasks ends the tasks that entries of taskDebts stand for.
+func (c *change) failTasks(owed [][]byte, cause *jsonrpc.Error) error {
+	failed := &sessionv1.TaskOutcome{Kind: &sessionv1.TaskOutcome_Response{Response: jsonrpc.NewError(nil, cause).Encode()}}
 	for _, debt := range owed {
-		key := debt[len(prefix):]
+		key := debt[len(debt)-ownerSize-sha256.Size:]
 		old, err := c.task(key)
 		if err != nil {
 			return err
 		}
-		if err := c.replaceTask(key, old, c.endedTask(old, lost)); err != nil {
+		if err := c.replaceTask(key, old, c.endedTask(old, failed)); err != nil {
 			return err
 		}
 	}

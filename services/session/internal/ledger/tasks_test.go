@@ -2,9 +2,12 @@ package ledger
 
 import (
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+
+	"go.etcd.io/bbolt"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -105,4 +108,22 @@ func TestTasksMoveAndThenFailAndExpire(t *testing.T) {
 	f.equal([]bool{other.task(alice, "done") == nil, other.task(alice, "running") == nil}, "[true false]")
 	other.sweep(&sessionv1.SweepCommand{TasksUpdatedBefore: at(6)})
 	f.equal(len(other.data()), "0")
+}
+
+func TestRestoreFailsTheTasksThatHadNotEnded(t *testing.T) {
+	f := newFixture(t)
+	f.check(f.changeTask(alice, "done", runBy("d1")))
+	f.check(f.changeTask(alice, "done", endWith("result")))
+	f.check(f.changeTask(alice, "running", runBy("d1")))
+
+	f.check(f.store.Close())
+	f.store = nil
+	db, err := bbolt.Open(f.path, 0o600, nil)
+	f.check(err)
+	f.check(errors.Join(db.Update(func(tx *bbolt.Tx) error { return Revive(tx, at(9).AsTime()) }), db.Close()))
+	f.reopen()
+
+	f.equal(f.response(alice, "done"), "result")
+	f.equal(strings.Contains(f.response(alice, "running"), "restored from a backup"), "true")
+	f.equal(f.task(alice, "running").GetUpdatedAt().AsTime(), at(9).AsTime().String())
 }
