@@ -66,6 +66,13 @@ func (c *Call) Outgoing() jsonrpc.Message {
 	return c.Request
 }
 
+// TakesQuestions reports whether a server may ask the client something during the
+// call. A modern client can be asked only in a result of these methods.
+func (c *Call) TakesQuestions() bool {
+	method := c.Request.Method
+	return !c.Client.Hello.Modern() || method == "tools/call" || method == "prompts/get" || method == "resources/read"
+}
+
 // StandIn returns a call of Holdfast's own for a client that said hello. It is
 // never answered, and must be aborted.
 func StandIn(ctx context.Context, hello handshake.Hello, method string) *Call {

@@ -19,7 +19,10 @@ import (
 // before initialize is tried.
 const discoverPatience = 5 * time.Second
 
-var errSilent = errors.New("it did not answer server/discover")
+var (
+	errSilent     = errors.New("it did not answer server/discover")
+	errStrayState = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the requestState was not issued to this user for this request")
+)
 
 // An Era is a family of MCP revisions.
 type Era int
@@ -117,6 +120,10 @@ func (c *connection) relay(call *client.Call) (jsonrpc.Message, error) {
 	params, meta, err := splitMeta(request)
 	if err != nil {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
+	}
+	if state, _ := params.Text("requestState"); state != "" && c.era == Legacy {
+		// The server issued none, and would take the retry for a new call.
+		return jsonrpc.Message{}, errStrayState
 	}
 	switch config := &c.link.pool.config; {
 	case c.era == Legacy || !hello.Modern():

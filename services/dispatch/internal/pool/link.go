@@ -31,6 +31,8 @@ type Link struct {
 	// claimed says that a call has the link as its lane. freed is closed when a lane may be free.
 	claimed bool
 	freed   chan struct{}
+	// cancelledAt is when a call that the server might ask about was last given up.
+	cancelledAt time.Time
 
 	// failures counts the connections lost since the server last answered a call.
 	failures    int
@@ -151,6 +153,9 @@ func (l *Link) release(call *client.Call, answered bool) {
 	i := slices.Index(l.calls, call)
 	l.calls = slices.Delete(l.calls, i, i+1)
 	l.lastUsed = time.Now()
+	if !answered && call.Context().Err() != nil && call.TakesQuestions() {
+		l.cancelledAt = l.lastUsed
+	}
 	l.wakeLocked()
 	if answered {
 		l.failures = 0

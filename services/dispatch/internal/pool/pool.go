@@ -57,7 +57,7 @@ type Pool struct {
 	failure error
 	// soleEra is set once the server is known to speak only that one.
 	soleEra Era
-	// asks says that a child has made a request that named no call.
+	// asks says that the server has made a request that named no call.
 	asks bool
 }
 

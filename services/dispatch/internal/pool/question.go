@@ -42,7 +42,8 @@ func (c *connection) pose(in peer.Unsolicited) (*question, *jsonrpc.Error) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.config.Stdio && !in.Parented && request.Method != "ping" {
+	// Many servers on the network ask for roots as they start, and name their other questions' calls.
+	if !in.Parented && request.Method != "ping" && (p.config.Stdio || request.Method != "roots/list") {
 		p.asks = true
 	}
 	owner, during := l.ownerLocked(in)

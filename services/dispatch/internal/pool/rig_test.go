@@ -24,6 +24,8 @@ type rig struct {
 	*testing.T
 	pool    *Pool
 	started chan *child
+	// intercept may deal with a request in a child's stead.
+	intercept func(*child, jsonrpc.Message) bool
 }
 
 func withRig(t *testing.T, maxChildren int, config Config, test func(*rig)) {
@@ -55,6 +57,9 @@ func (r *rig) Connect(context.Context, *clusterv1.User) (upstream.Transport, err
 
 func (c *child) Send(_ context.Context, out upstream.Outgoing) error {
 	c.heard <- out.Message
+	if c.rig.intercept != nil && c.rig.intercept(c, out.Message) {
+		return nil
+	}
 	if out.Message.Kind == jsonrpc.Request && out.Message.Method != "tools/call" {
 		c.said <- jsonrpc.NewResult(out.Message.ID(), []byte(`{"capabilities":{"logging":{}}}`))
 	}

@@ -65,12 +65,16 @@ func (l *Link) ownerLocked(in peer.Unsolicited) (*client.Client, *client.Call) {
 		}
 		return t.client, nil
 	}
+	calls := l.calls
+	if in.Message.Kind == jsonrpc.Request {
+		calls = slices.DeleteFunc(slices.Clone(calls), func(call *client.Call) bool { return !call.TakesQuestions() })
+	}
 	switch {
 	case l.key.scope == Shared, l.key.scope == probing, l.key.scope == PerUser && in.Parented:
 		return nil, nil
-	case len(l.calls) > 0:
-		oldest := l.calls[0]
-		if !slices.ContainsFunc(l.calls, func(call *client.Call) bool { return call.Client != oldest.Client }) {
+	case len(calls) > 0:
+		oldest := calls[0]
+		if !slices.ContainsFunc(calls, func(call *client.Call) bool { return call.Client != oldest.Client }) {
 			return oldest.Client, oldest
 		}
 	case len(l.members) == 1:
