@@ -173,6 +173,12 @@ func TestTasksOutliveProcesses(t *testing.T) {
 	kept.answer(t, "kept")
 	kept.wantResult(t, "kept")
 
+	moved := startTask(t, client, "elicit", "across a move to another shard")
+	s.AddShard(t, s.StartShard(t))
+	s.RemoveShard(t, s.Shards[0])
+	moved.answer(t, "moved")
+	moved.wantResult(t, "moved")
+
 	drained := startTask(t, client, "elicit", "during a drain")
 	second.Start(t)
 	first.Terminate(t)

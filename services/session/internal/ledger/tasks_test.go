@@ -37,8 +37,9 @@ func (f *fixture) task(user, id string) (task *sessionv1.Task) {
 	return task
 }
 
-func (f *fixture) response(user, id string) string {
-	return string(f.task(user, id).GetOutcome().GetResponse())
+// response is that of a task of alice.
+func (f *fixture) response(id string) string {
+	return string(f.task(alice, id).GetOutcome().GetResponse())
 }
 
 func runBy(dispatcher string) *sessionv1.TaskChange {
@@ -66,7 +67,7 @@ func TestTaskKeepsItsFirstAnswerAndOutcome(t *testing.T) {
 	f.check(f.changeTask(alice, "t", endWith("first")))
 	f.check(f.changeTask(alice, "t", endWith("second")))
 	f.abandon("d1")
-	f.equal(f.response(alice, "t"), "first")
+	f.equal(f.response("t"), "first")
 	f.check(f.changeTask(alice, "unknown", endWith("first")))
 	f.equal(f.task(alice, "unknown") == nil, "true")
 }
@@ -99,10 +100,10 @@ func TestTasksMoveAndThenFailAndExpire(t *testing.T) {
 
 	other.second = 5
 	other.abandon("d1")
-	f.equal(other.response(alice, "running"), "")
+	f.equal(other.response("running"), "")
 	other.abandon("d2")
-	f.equal(strings.Contains(other.response(alice, "running"), "its dispatcher was lost"), "true")
-	f.equal(other.response(alice, "done"), "result")
+	f.equal(strings.Contains(other.response("running"), "its dispatcher was lost"), "true")
+	f.equal(other.response("done"), "result")
 
 	other.sweep(&sessionv1.SweepCommand{TasksUpdatedBefore: at(5)})
 	f.equal([]bool{other.task(alice, "done") == nil, other.task(alice, "running") == nil}, "[true false]")
@@ -123,7 +124,7 @@ func TestRestoreFailsTheTasksThatHadNotEnded(t *testing.T) {
 	f.check(errors.Join(db.Update(func(tx *bbolt.Tx) error { return Revive(tx, at(9).AsTime()) }), db.Close()))
 	f.reopen()
 
-	f.equal(f.response(alice, "done"), "result")
-	f.equal(strings.Contains(f.response(alice, "running"), "restored from a backup"), "true")
+	f.equal(f.response("done"), "result")
+	f.equal(strings.Contains(f.response("running"), "restored from a backup"), "true")
 	f.equal(f.task(alice, "running").GetUpdatedAt().AsTime(), at(9).AsTime().String())
 }
