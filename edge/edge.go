@@ -31,7 +31,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
-const unreadBodyTimeout = 10 * time.Second
+const (
+	unreadBodyTimeout = 10 * time.Second
+	// callGrace is how long a modern call may go on after Drain: long enough to
+	// become a task, and short enough for its error to get out before the server closes.
+	callGrace = 8 * time.Second
+)
 
 // Config configures an Edge. A setting left zero takes its default.
 type Config struct {
@@ -95,6 +100,8 @@ func New(config Config) (*Edge, error) {
 	e.shards = shard.NewRouter(shard.Config{Dialer: config.Dialer, FetchMap: e.auth.ShardMap, Addresses: config.Shards, HolderID: id, Log: log})
 	e.dispatchers = dispatchers.NewPool(config.Dialer, config.DispatchAddresses, id, log)
 	e.draining, e.drain = context.WithCancel(context.Background())
+	overdue, endCalls := context.WithCancel(context.Background())
+	context.AfterFunc(e.draining, func() { time.AfterFunc(callGrace, endCalls) })
 
 	mcp := streamable.New(streamable.Config{
 		Auth:         e.auth,
@@ -102,6 +109,7 @@ func New(config Config) (*Edge, error) {
 		Dispatchers:  e.dispatchers,
 		Events:       follow.NewHub(e.shards),
 		Draining:     e.draining,
+		Overdue:      overdue,
 		NoAuth:       config.NoAuth,
 		Heartbeat:    cmp.Or(config.Heartbeat, 15*time.Second),
 		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 16<<20),
@@ -181,5 +189,5 @@ func (e *Edge) Ready() error {
 }
 
 // Drain makes the edge unready and ends its streams, which clients resume
-// elsewhere. Calls that wait for a JSON reply go on.
+// elsewhere. Calls that wait for a JSON reply go on, and so for a while do modern ones.
 func (e *Edge) Drain() { e.drain() }

@@ -70,6 +70,9 @@ func (x *exchange) open() error {
 	if err = x.request.CheckHeaders(tool, x.rpc.GetParamHeaders()); err == nil {
 		_, _, err = x.decide(policy)
 	}
+	if x.edge.Context().Err() != nil { // while the tool was looked up
+		err = errHungUp
+	}
 	if err != nil {
 		call.Finish(jsonrpc.Message{}, err)
 		x.home.Depart(call.Client)

@@ -57,7 +57,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Exclude:  settings.ExcludeTools,
 		Tasks:    policies,
 		Silence:  cmp.Or(settings.Timeout, s.config.CallSilence),
-		Personal: settings.CallerHeaders || settings.namesUser(),
+		Personal: settings.CallerHeaders || settings.Linked != nil || settings.Isolation != IsolationShared,
 		Pool:     connections,
 		Catalog:  catalog.New(lifetime, connections, log),
 		Log:      log,

@@ -15,6 +15,7 @@ func TestHabitsOfModernClients(t *testing.T) {
 	s := stack.Serve(t, stack.Options{})
 	for name, test := range map[string]func(*testing.T, *wire.Client){
 		"a relay's old version header":   habitModernRelayHeader,
+		"a new header on initialize":     habitModernHeaderOnInitialize,
 		"any Accept":                     habitModernAccept,
 		"a session id left over":         habitModernStaleSession,
 		"ids and numbers":                habitModernVerbatim,
@@ -35,6 +36,16 @@ func habitModernRelayHeader(t *testing.T, client *wire.Client) {
 	statusWantRefusal(t, response, http.StatusBadRequest, wire.Latest)
 	statusWantRefusal(t, response, http.StatusBadRequest, wire.Modern)
 	wantErrorCode(t, response.Reply(), -32020)
+}
+
+func habitModernHeaderOnInitialize(t *testing.T, client *wire.Client) {
+	response := client.Do(wire.Request{
+		Body:   wire.RPC("initialize", `{"protocolVersion":"`+wire.Latest+`","capabilities":{},"clientInfo":{"name":"wire","version":"1"}}`),
+		Header: wire.Header{"Mcp-Protocol-Version": wire.Modern},
+	})
+	if response.Want(http.StatusOK).SessionID() == "" {
+		t.Errorf("no session came with %s", response.Body)
+	}
 }
 
 func habitModernAccept(t *testing.T, client *wire.Client) {

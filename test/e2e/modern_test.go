@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"net/http"
 	"testing"
 
@@ -42,6 +41,16 @@ func modernWantEnd(t *testing.T, stream *wire.Stream, cause string) {
 	wantVerbatim(t, rest[0].Error.Message, cause)
 }
 
+func modernWantGracefulEnd(t *testing.T, subscription *wire.Stream) {
+	t.Helper()
+	rest := subscription.Rest()
+	if len(rest) != 1 {
+		t.Fatalf("the subscription ended with %v, want one result", rawOf(rest))
+	}
+	wantVerbatim(t, string(rest[0].Result), `"resultType":"complete"`)
+	wantVerbatim(t, string(rest[0].Result), `"io.modelcontextprotocol/subscriptionId":`+string(rest[0].ID))
+}
+
 func TestModernRequests(t *testing.T) {
 	t.Parallel()
 	stack.Each(t, stack.Options{Shards: 1}, func(t *testing.T, s *stack.Stack) {
@@ -64,6 +73,10 @@ func modernWithSDK(t *testing.T, s *stack.Stack) {
 	if version := session.InitializeResult().ProtocolVersion; version != wire.Modern {
 		t.Errorf("the client speaks %s", version)
 	}
+	if _, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "absent"}); err == nil {
+		t.Error("an unknown tool was called")
+	}
+	// The status of that error has not ended the client's connection.
 	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"text": "hello"}})
 	if err != nil {
 		t.Fatal(err)
@@ -98,8 +111,13 @@ func modernErrorsAreRefusals(t *testing.T, s *stack.Stack) {
 	}
 	s.Edges[0].Log.Await(t, "method_unknown", "no/such")
 
-	wantErrorCode(t, client.Do(client.ModernTool("absent", "")).Want(http.StatusBadRequest).Reply(), -32602)
-	s.Edges[0].Log.Await(t, "invalid_params", "absent")
+	for _, removed := range []string{"initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"} {
+		wantErrorCode(t, client.Do(client.ModernRequest(removed, "")).Want(http.StatusNotFound).Reply(), -32601)
+	}
+
+	request := client.ModernRequest("tools/list", `{"_meta":{"io.modelcontextprotocol/logLevel":"loud"}}`)
+	wantErrorCode(t, client.Do(request).Want(http.StatusBadRequest).Reply(), -32602)
+	s.Edges[0].Log.Await(t, "invalid_params", "loud")
 }
 
 func modernRevoke(t *testing.T, s *stack.Stack) {
@@ -163,19 +181,28 @@ func TestModernStreamsEndWithTheirRoles(t *testing.T) {
 		silent <- response
 	}()
 	s.Fixture.Journal.Await(t, `"silent"`)
+	brief := client.Stream(client.ModernTool("block", `{"gate":"brief"}`))
+	brief.Message()
 
-	s.Edges[0].Stop(t)
+	s.Edges[0].Terminate(t)
+	modernWantGracefulEnd(t, first)
+	s.Fixture.Release(t, "brief")
+	if got := brief.Message().Text(); got != "released" {
+		t.Errorf("a call that ended during the shutdown gave %q", got)
+	}
 	held := wait.For(t, "the silent call's answer", silent)
 	if held == nil {
 		t.Fatal("a call whose headers were held got no answer")
 	}
 	wantOutcomeUnknown(t, held.Messages())
-	last := first.Message()
-	want := `{"resultType":"complete","_meta":{"io.modelcontextprotocol/subscriptionId":` + string(last.ID) + `}}`
-	if !json.Valid(last.ID) || string(last.Result) != want || len(first.Rest()) > 0 {
-		t.Errorf("at shutdown the subscription got %s, want only the result %s", last.Raw, want)
-	}
+	s.Edges[0].AwaitExit(t)
 
 	s.Dispatchers[0].Kill(t)
 	modernWantEnd(t, second, "dispatcher was lost")
+
+	s.Dispatchers[0].Start(t)
+	s.Edges[1].AwaitReady(t)
+	third := modernListen(t, wire.NewClient(t, token, s.Edges[1].Listen))
+	s.Dispatchers[0].Stop(t)
+	modernWantGracefulEnd(t, third)
 }

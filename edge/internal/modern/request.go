@@ -43,7 +43,7 @@ func Read(header http.Header, message jsonrpc.Message) (Request, error) {
 	if err := checkVersion(header, meta); err != nil || message.Kind == jsonrpc.Notification {
 		return Request{}, err
 	}
-	if err := cmp.Or(checkMeta(meta), checkMirrors(header, message.Method, params), checkMethod(message.Method)); err != nil {
+	if err := cmp.Or(checkMeta(meta), checkMirrors(header, message.Method, params)); err != nil {
 		return Request{}, err
 	}
 	paramHeaders, err := readParamHeaders(header)
@@ -51,9 +51,8 @@ func Read(header http.Header, message jsonrpc.Message) (Request, error) {
 }
 
 func checkMeta(meta jsonrpc.Object) error {
-	const advice = "without it, send initialize with no " + versionHeader + " header"
 	if _, ok := meta.Text(protocol.MetaVersion); !ok {
-		return refuse(jsonrpc.CodeInvalidParams, "_meta must have the string %s; %s", protocol.MetaVersion, advice)
+		return refuse(jsonrpc.CodeInvalidParams, "_meta must have the string %s; for an earlier version, send initialize", protocol.MetaVersion)
 	}
 	if meta.Get(protocol.MetaCapabilities).Kind() != '{' {
 		return refuse(jsonrpc.CodeInvalidParams, "_meta must have the object %s", protocol.MetaCapabilities)
@@ -62,15 +61,6 @@ func checkMeta(meta jsonrpc.Object) error {
 		return refuse(jsonrpc.CodeInvalidParams, "%s in _meta: %v", protocol.MetaClientInfo, err)
 	}
 	return nil
-}
-
-func checkMethod(method string) error {
-	switch method {
-	case protocol.MethodInitialize, "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe":
-		return refuse(jsonrpc.CodeMethodNotFound, "protocol version %s has no method %s", protocol.V20260728, method)
-	default:
-		return nil
-	}
 }
 
 func issuer(method string, params jsonrpc.Object) string {

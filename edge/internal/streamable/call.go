@@ -127,7 +127,7 @@ func (x *exchange) relayLogged(streamID uint64) {
 
 func (x *exchange) startEvents() *reply.Stream {
 	stream := reply.Open(x.w, x.Heartbeat)
-	stream.HurryAfter(x.Draining)
+	stream.HurryAfter(x.shutdown())
 	return stream
 }
 

@@ -45,6 +45,8 @@ type Config struct {
 	Events      *follow.Hub
 	// Draining ends when the streams should.
 	Draining context.Context
+	// Overdue ends some time after Draining, and with it the calls of modern clients.
+	Overdue context.Context
 
 	NoAuth       bool
 	Heartbeat    time.Duration

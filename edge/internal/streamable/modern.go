@@ -15,10 +15,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
-// isModern reports whether a POST follows the rules of 2026-07-28. The header
-// alone does not decide in a session, where some clients send their newest version.
+// isModern reports whether a POST follows the rules of 2026-07-28. The header alone
+// does not decide in a session or for its initialize, where some clients send their
+// newest version.
 func (x *exchange) isModern() bool {
-	if header := x.headerVersion(); header != "" && !header.IsLegacy() && x.sessionID == "" {
+	inSession := x.sessionID != "" || x.message.Method == protocol.MethodInitialize
+	if header := x.headerVersion(); header != "" && !header.IsLegacy() && !inSession {
 		return true
 	}
 	return slices.ContainsFunc(x.messages(), modern.NamesVersion)
@@ -40,10 +42,10 @@ func (x *exchange) postModern(accept accepted) error {
 		return nil
 	}
 	x.modern = &request
-	if x.listens() && !accept.events.allowed() {
-		return refusal.NotAcceptable.Errorf("Accept must allow %s for %s", reply.EventStream, protocol.MethodListen)
-	}
 	if x.listens() {
+		if !accept.events.allowed() {
+			return refusal.NotAcceptable.Errorf("Accept must allow %s for %s", reply.EventStream, protocol.MethodListen)
+		}
 		accept.events.specificity = namedExactly // no other form would do
 	}
 	ctx, cancel := x.patience()

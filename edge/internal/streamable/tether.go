@@ -71,8 +71,17 @@ func (x *exchange) watchStream(t *tether) {
 	if x.bearer != "" {
 		t.keep(x.Auth.WatchBearer(x.bearer, t.cut))
 	}
-	stop := context.AfterFunc(x.Draining, func() { t.cut(errDraining) })
+	stop := context.AfterFunc(x.shutdown(), func() { t.cut(errDraining) })
 	t.keep(func() { stop() })
+}
+
+// shutdown ends when a stream must give way to the edge's shutdown. A modern call
+// cannot be resumed elsewhere, so it is given time to finish.
+func (x *exchange) shutdown() context.Context {
+	if x.modern != nil && !x.listens() {
+		return x.Overdue
+	}
+	return x.Draining
 }
 
 // watchSession also keeps the session from expiring. reloaded must not block.

@@ -1,6 +1,7 @@
 package methods
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -52,11 +53,11 @@ func onTask(method func(*tasks.Manager, context.Context, *clusterv1.Caller, json
 func inModernForm(handle handler) handler {
 	return func(t *Table, call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 		response, err := handle(t, call, at)
-		if err != nil {
-			return response, modern.Error(call.Request, err)
+		if failure := modern.Renumber(call.Request, cmp.Or(err, response.Err())); failure != nil {
+			return jsonrpc.NewError(nil, failure), nil
 		}
-		if response.IsError() {
-			return jsonrpc.NewError(nil, modern.Failure(call.Request, response)), nil
+		if err != nil || response.IsError() {
+			return response, err
 		}
 		return response.WithResult(t.source(call, at).Result(call.Request.Method, response.Result())), nil
 	}

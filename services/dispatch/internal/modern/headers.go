@@ -78,5 +78,6 @@ func mirrors(header string, argument jsonrpc.Value) bool {
 	}
 	a, errA := strconv.ParseFloat(header, 64)
 	b, errB := strconv.ParseFloat(string(argument), 64)
-	return errA == nil && errB == nil && a == b
+	// ParseFloat also reads forms, such as hexadecimal, that a proxy would not.
+	return errA == nil && errB == nil && a == b && jsonrpc.Value(header).IsValid()
 }

@@ -56,29 +56,17 @@ func (s Source) Result(method string, value jsonrpc.Value) jsonrpc.Value {
 	return result.Encode()
 }
 
-// Error returns the error of a request with its modern code.
-func Error(request jsonrpc.Message, err error) error {
-	if failure, ok := errors.AsType[*jsonrpc.Error](err); ok {
-		return rename(request, failure)
+// Renumber returns the modern form of a request's error, or nil if it is the same.
+func Renumber(request jsonrpc.Message, err error) *jsonrpc.Error {
+	failure, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || failure.Code != codeResourceNotFound {
+		return nil
 	}
-	return err
-}
-
-// Failure returns the error that a response reports, with its modern code.
-func Failure(request, response jsonrpc.Message) *jsonrpc.Error {
-	failure, _ := errors.AsType[*jsonrpc.Error](response.Err())
-	return rename(request, failure)
-}
-
-func rename(request jsonrpc.Message, failure *jsonrpc.Error) *jsonrpc.Error {
-	if failure.Code != codeResourceNotFound {
-		return failure
+	renumbered := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: failure.Message, Data: failure.Data}
+	if uri := object(request.RawParams()).Get("uri"); uri != nil && renumbered.Data == nil {
+		renumbered.Data = jsonrpc.Object{}.With("uri", uri).Encode()
 	}
-	renamed := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: failure.Message, Data: failure.Data}
-	if uri := object(request.RawParams()).Get("uri"); uri != nil && renamed.Data == nil {
-		renamed.Data = jsonrpc.Object{}.With("uri", uri).Encode()
-	}
-	return renamed
+	return renumbered
 }
 
 // Discovery returns the result of server/discover, given that of initialize.

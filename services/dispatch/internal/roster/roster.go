@@ -30,7 +30,7 @@ type Server struct {
 	Tasks map[string]tasks.Policy
 	// Silence is how long it may say nothing about a call.
 	Silence time.Duration
-	// Personal says that it is told, or set up for, each user.
+	// Personal says that it is told who calls, or that users do not share it.
 	Personal bool
 	Pool     *pool.Pool
 	Catalog  *catalog.Catalog
