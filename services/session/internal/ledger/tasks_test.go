@@ -28,18 +28,18 @@ func (f *fixture) changeTask(user, id string, change *sessionv1.TaskChange) erro
 	return err
 }
 
-func (f *fixture) task(user, id string) (task *sessionv1.Task) {
+// task returns one of the tasks that alice has.
+func (f *fixture) task(id string) (task *sessionv1.Task) {
 	f.Helper()
 	f.check(f.view(func(v View) (err error) {
-		task, err = v.Task(taskKey(user, id))
+		task, err = v.Task(taskKey(alice, id))
 		return err
 	}))
 	return task
 }
 
-// response is that of a task of alice.
 func (f *fixture) response(id string) string {
-	return string(f.task(alice, id).GetOutcome().GetResponse())
+	return string(f.task(id).GetOutcome().GetResponse())
 }
 
 func runBy(dispatcher string) *sessionv1.TaskChange {
@@ -60,7 +60,7 @@ func TestTaskKeepsItsFirstAnswerAndOutcome(t *testing.T) {
 	for _, change := range []*sessionv1.TaskChange{runBy("d1"), ask, reply("other", "maybe"), reply("k", "yes"), ask, runBy("d1"), reply("k", "no")} {
 		f.check(f.changeTask(alice, "t", change))
 	}
-	inputs := f.task(alice, "t").GetInputs()
+	inputs := f.task("t").GetInputs()
 	f.equal(len(inputs), "1")
 	f.equal(string(inputs[0].GetResponse()), "yes")
 
@@ -69,7 +69,7 @@ func TestTaskKeepsItsFirstAnswerAndOutcome(t *testing.T) {
 	f.abandon("d1")
 	f.equal(f.response("t"), "first")
 	f.check(f.changeTask(alice, "unknown", endWith("first")))
-	f.equal(f.task(alice, "unknown") == nil, "true")
+	f.equal(f.task("unknown") == nil, "true")
 }
 
 func TestTasksAreBoundedForEachUser(t *testing.T) {
@@ -106,7 +106,7 @@ func TestTasksMoveAndThenFailAndExpire(t *testing.T) {
 	f.equal(other.response("done"), "result")
 
 	other.sweep(&sessionv1.SweepCommand{TasksUpdatedBefore: at(5)})
-	f.equal([]bool{other.task(alice, "done") == nil, other.task(alice, "running") == nil}, "[true false]")
+	f.equal([]bool{other.task("done") == nil, other.task("running") == nil}, "[true false]")
 	other.sweep(&sessionv1.SweepCommand{TasksUpdatedBefore: at(6)})
 	f.equal(len(other.data()), "0")
 }
@@ -126,5 +126,5 @@ func TestRestoreFailsTheTasksThatHadNotEnded(t *testing.T) {
 
 	f.equal(f.response("done"), "result")
 	f.equal(strings.Contains(f.response("running"), "restored from a backup"), "true")
-	f.equal(f.task(alice, "running").GetUpdatedAt().AsTime(), at(9).AsTime().String())
+	f.equal(f.task("running").GetUpdatedAt().AsTime(), at(9).AsTime().String())
 }
