@@ -43,7 +43,7 @@ func (t *Table) listen(call *client.Call, at roster.Endpoint) (jsonrpc.Message, 
 		case <-at.Outdated:
 			before := at
 			if at, err = t.Roster.Load().Endpoint(call.Client.Endpoint); err != nil {
-				return filter.End(), nil //nolint:nilerr // its server is no longer served
+				return filter.End(), nil // its server is no longer served
 			}
 			if !slices.Equal(before.Servers, at.Servers) {
 				t.tuneIn(call, at, filter)
