@@ -7,9 +7,11 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 )
@@ -33,6 +35,10 @@ const (
 	Fenced          = clusterv1.Reason_REASON_FENCED
 	NotResumable    = clusterv1.Reason_REASON_NOT_RESUMABLE
 	ServerUnknown   = clusterv1.Reason_REASON_SERVER_UNKNOWN
+	ScopeMissing    = clusterv1.Reason_REASON_SCOPE_MISSING
+	RateLimited     = clusterv1.Reason_REASON_RATE_LIMITED
+	InvalidClient   = clusterv1.Reason_REASON_INVALID_CLIENT
+	InvalidGrant    = clusterv1.Reason_REASON_INVALID_GRANT
 )
 
 // Error is a refusal. A gRPC handler may return it wrapped.
@@ -41,6 +47,10 @@ type Error struct {
 	Message string
 	// Redirect says where to ask instead. It only comes with NotOwner.
 	Redirect *clusterv1.Redirect
+	// Scopes are all that the request needs. They only come with ScopeMissing.
+	Scopes []string
+	// RetryAfter only comes with RateLimited.
+	RetryAfter time.Duration
 }
 
 // New returns a refusal whose message is fit to show to a client.
@@ -53,7 +63,11 @@ func (e *Error) Error() string { return e.Message }
 // GRPCStatus is how gRPC puts the refusal on the wire.
 func (e *Error) GRPCStatus() *status.Status {
 	plain := status.New(code(e.Reason), e.Message)
-	detailed, err := plain.WithDetails(&clusterv1.Fault{Reason: e.Reason})
+	detail := &clusterv1.Fault{Reason: e.Reason, Scopes: e.Scopes}
+	if e.RetryAfter > 0 {
+		detail.RetryAfter = durationpb.New(e.RetryAfter)
+	}
+	detailed, err := plain.WithDetails(detail)
 	if err == nil && e.Redirect != nil {
 		detailed, err = detailed.WithDetails(e.Redirect)
 	}
@@ -69,7 +83,9 @@ func code(reason Reason) codes.Code {
 		return codes.InvalidArgument
 	case Unavailable:
 		return codes.Unavailable
-	case Limit:
+	case ScopeMissing:
+		return codes.PermissionDenied
+	case Limit, RateLimited:
 		return codes.ResourceExhausted
 	case Conflict:
 		return codes.Aborted
@@ -95,7 +111,7 @@ func As(err error) (*Error, bool) {
 	for _, detail := range remote.Details() {
 		switch detail := detail.(type) {
 		case *clusterv1.Fault:
-			refusal.Reason = detail.GetReason()
+			refusal.Reason, refusal.Scopes, refusal.RetryAfter = detail.GetReason(), detail.GetScopes(), detail.GetRetryAfter().AsDuration()
 		case *clusterv1.Redirect:
 			refusal.Redirect = detail
 		}

@@ -24,6 +24,62 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// TokenKind is where a token comes from.
+type TokenKind int32
+
+const (
+	TokenKind_TOKEN_KIND_UNSPECIFIED TokenKind = 0
+	// An operator made it.
+	TokenKind_TOKEN_KIND_API TokenKind = 1
+	// A person's consent to a client, at the built-in authorization server.
+	TokenKind_TOKEN_KIND_GRANT TokenKind = 2
+	// An identity provider signed it. It is recorded at its first use.
+	TokenKind_TOKEN_KIND_JWT TokenKind = 3
+)
+
+// Enum value maps for TokenKind.
+var (
+	TokenKind_name = map[int32]string{
+		0: "TOKEN_KIND_UNSPECIFIED",
+		1: "TOKEN_KIND_API",
+		2: "TOKEN_KIND_GRANT",
+		3: "TOKEN_KIND_JWT",
+	}
+	TokenKind_value = map[string]int32{
+		"TOKEN_KIND_UNSPECIFIED": 0,
+		"TOKEN_KIND_API":         1,
+		"TOKEN_KIND_GRANT":       2,
+		"TOKEN_KIND_JWT":         3,
+	}
+)
+
+func (x TokenKind) Enum() *TokenKind {
+	p := new(TokenKind)
+	*p = x
+	return p
+}
+
+func (x TokenKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TokenKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_auth_v1_auth_proto_enumTypes[0].Descriptor()
+}
+
+func (TokenKind) Type() protoreflect.EnumType {
+	return &file_holdfast_auth_v1_auth_proto_enumTypes[0]
+}
+
+func (x TokenKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TokenKind.Descriptor instead.
+func (TokenKind) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{0}
+}
+
 // Mode is the switch: whether the cluster issues sessions.
 type Mode int32
 
@@ -64,11 +120,11 @@ func (x Mode) String() string {
 }
 
 func (Mode) Descriptor() protoreflect.EnumDescriptor {
-	return file_holdfast_auth_v1_auth_proto_enumTypes[0].Descriptor()
+	return file_holdfast_auth_v1_auth_proto_enumTypes[1].Descriptor()
 }
 
 func (Mode) Type() protoreflect.EnumType {
-	return &file_holdfast_auth_v1_auth_proto_enumTypes[0]
+	return &file_holdfast_auth_v1_auth_proto_enumTypes[1]
 }
 
 func (x Mode) Number() protoreflect.EnumNumber {
@@ -77,7 +133,7 @@ func (x Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Mode.Descriptor instead.
 func (Mode) EnumDescriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{0}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{1}
 }
 
 // Token is what is known about a bearer token.
@@ -94,7 +150,16 @@ type Token struct {
 	LastUsedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last_used_at,json=lastUsedAt,proto3" json:"last_used_at,omitempty"`
 	RevokedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
 	// How many sessions are indexed under it.
-	Sessions      uint32 `protobuf:"varint,8,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Sessions uint32    `protobuf:"varint,8,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Kind     TokenKind `protobuf:"varint,9,opt,name=kind,proto3,enum=holdfast.auth.v1.TokenKind" json:"kind,omitempty"`
+	// For a grant, the token that its user consented with. It falls with that.
+	ParentId string `protobuf:"bytes,10,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// For a grant or a JWT, the OAuth client that holds it.
+	ClientId   string `protobuf:"bytes,11,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	ClientName string `protobuf:"bytes,12,opt,name=client_name,json=clientName,proto3" json:"client_name,omitempty"`
+	// The resources that it is for, one of which must be the edge's own. Empty if
+	// it is for any, or if auth has matched them against a configured audience.
+	Audiences     []string `protobuf:"bytes,13,rep,name=audiences,proto3" json:"audiences,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -183,6 +248,41 @@ func (x *Token) GetSessions() uint32 {
 		return x.Sessions
 	}
 	return 0
+}
+
+func (x *Token) GetKind() TokenKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TokenKind_TOKEN_KIND_UNSPECIFIED
+}
+
+func (x *Token) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *Token) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Token) GetClientName() string {
+	if x != nil {
+		return x.ClientName
+	}
+	return ""
+}
+
+func (x *Token) GetAudiences() []string {
+	if x != nil {
+		return x.Audiences
+	}
+	return nil
 }
 
 type CreateTokenRequest struct {
@@ -687,6 +787,200 @@ func (x *RevokeTokenResponse) GetPendingSessions() uint32 {
 	return 0
 }
 
+type RevokeUserRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Subject string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Empty for the subject at every issuer.
+	Issuer        string `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUserRequest) Reset() {
+	*x = RevokeUserRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUserRequest) ProtoMessage() {}
+
+func (x *RevokeUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUserRequest.ProtoReflect.Descriptor instead.
+func (*RevokeUserRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RevokeUserRequest) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *RevokeUserRequest) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+type RevokeUserResponse struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	RevokedTokens   uint32                 `protobuf:"varint,1,opt,name=revoked_tokens,json=revokedTokens,proto3" json:"revoked_tokens,omitempty"`
+	DroppedSessions uint32                 `protobuf:"varint,2,opt,name=dropped_sessions,json=droppedSessions,proto3" json:"dropped_sessions,omitempty"`
+	// Sessions that wait for their shard to be reachable.
+	PendingSessions uint32 `protobuf:"varint,3,opt,name=pending_sessions,json=pendingSessions,proto3" json:"pending_sessions,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *RevokeUserResponse) Reset() {
+	*x = RevokeUserResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUserResponse) ProtoMessage() {}
+
+func (x *RevokeUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUserResponse.ProtoReflect.Descriptor instead.
+func (*RevokeUserResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RevokeUserResponse) GetRevokedTokens() uint32 {
+	if x != nil {
+		return x.RevokedTokens
+	}
+	return 0
+}
+
+func (x *RevokeUserResponse) GetDroppedSessions() uint32 {
+	if x != nil {
+		return x.DroppedSessions
+	}
+	return 0
+}
+
+func (x *RevokeUserResponse) GetPendingSessions() uint32 {
+	if x != nil {
+		return x.PendingSessions
+	}
+	return 0
+}
+
+type ListIssuersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIssuersRequest) Reset() {
+	*x = ListIssuersRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIssuersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIssuersRequest) ProtoMessage() {}
+
+func (x *ListIssuersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIssuersRequest.ProtoReflect.Descriptor instead.
+func (*ListIssuersRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{13}
+}
+
+type ListIssuersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Issuers       []string               `protobuf:"bytes,1,rep,name=issuers,proto3" json:"issuers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListIssuersResponse) Reset() {
+	*x = ListIssuersResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListIssuersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListIssuersResponse) ProtoMessage() {}
+
+func (x *ListIssuersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListIssuersResponse.ProtoReflect.Descriptor instead.
+func (*ListIssuersResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListIssuersResponse) GetIssuers() []string {
+	if x != nil {
+		return x.Issuers
+	}
+	return nil
+}
+
 type IndexSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty when authentication is off: such sessions share one cap.
@@ -699,7 +993,7 @@ type IndexSessionRequest struct {
 
 func (x *IndexSessionRequest) Reset() {
 	*x = IndexSessionRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[11]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +1005,7 @@ func (x *IndexSessionRequest) String() string {
 func (*IndexSessionRequest) ProtoMessage() {}
 
 func (x *IndexSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[11]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +1018,7 @@ func (x *IndexSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexSessionRequest.ProtoReflect.Descriptor instead.
 func (*IndexSessionRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *IndexSessionRequest) GetTokenId() string {
@@ -749,7 +1043,7 @@ type IndexSessionResponse struct {
 
 func (x *IndexSessionResponse) Reset() {
 	*x = IndexSessionResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[12]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -761,7 +1055,7 @@ func (x *IndexSessionResponse) String() string {
 func (*IndexSessionResponse) ProtoMessage() {}
 
 func (x *IndexSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[12]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -774,7 +1068,7 @@ func (x *IndexSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexSessionResponse.ProtoReflect.Descriptor instead.
 func (*IndexSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{16}
 }
 
 type UnindexSessionsRequest struct {
@@ -787,7 +1081,7 @@ type UnindexSessionsRequest struct {
 
 func (x *UnindexSessionsRequest) Reset() {
 	*x = UnindexSessionsRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[13]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +1093,7 @@ func (x *UnindexSessionsRequest) String() string {
 func (*UnindexSessionsRequest) ProtoMessage() {}
 
 func (x *UnindexSessionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[13]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +1106,7 @@ func (x *UnindexSessionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnindexSessionsRequest.ProtoReflect.Descriptor instead.
 func (*UnindexSessionsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{13}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UnindexSessionsRequest) GetSessions() []string {
@@ -830,7 +1124,7 @@ type UnindexSessionsResponse struct {
 
 func (x *UnindexSessionsResponse) Reset() {
 	*x = UnindexSessionsResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[14]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +1136,7 @@ func (x *UnindexSessionsResponse) String() string {
 func (*UnindexSessionsResponse) ProtoMessage() {}
 
 func (x *UnindexSessionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[14]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +1149,7 @@ func (x *UnindexSessionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnindexSessionsResponse.ProtoReflect.Descriptor instead.
 func (*UnindexSessionsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{14}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{18}
 }
 
 type GetModeRequest struct {
@@ -866,7 +1160,7 @@ type GetModeRequest struct {
 
 func (x *GetModeRequest) Reset() {
 	*x = GetModeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[15]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1172,7 @@ func (x *GetModeRequest) String() string {
 func (*GetModeRequest) ProtoMessage() {}
 
 func (x *GetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[15]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1185,7 @@ func (x *GetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModeRequest.ProtoReflect.Descriptor instead.
 func (*GetModeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{15}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{19}
 }
 
 type GetModeResponse struct {
@@ -903,7 +1197,7 @@ type GetModeResponse struct {
 
 func (x *GetModeResponse) Reset() {
 	*x = GetModeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[16]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1209,7 @@ func (x *GetModeResponse) String() string {
 func (*GetModeResponse) ProtoMessage() {}
 
 func (x *GetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[16]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1222,7 @@ func (x *GetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModeResponse.ProtoReflect.Descriptor instead.
 func (*GetModeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{16}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetModeResponse) GetMode() Mode {
@@ -947,7 +1241,7 @@ type SetModeRequest struct {
 
 func (x *SetModeRequest) Reset() {
 	*x = SetModeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[17]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1253,7 @@ func (x *SetModeRequest) String() string {
 func (*SetModeRequest) ProtoMessage() {}
 
 func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[17]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1266,7 @@ func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeRequest.ProtoReflect.Descriptor instead.
 func (*SetModeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{17}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetModeRequest) GetMode() Mode {
@@ -991,7 +1285,7 @@ type SetModeResponse struct {
 
 func (x *SetModeResponse) Reset() {
 	*x = SetModeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[18]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1003,7 +1297,7 @@ func (x *SetModeResponse) String() string {
 func (*SetModeResponse) ProtoMessage() {}
 
 func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[18]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1016,7 +1310,7 @@ func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeResponse.ProtoReflect.Descriptor instead.
 func (*SetModeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{18}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SetModeResponse) GetMode() Mode {
@@ -1042,7 +1336,7 @@ type JoinShardRequest struct {
 
 func (x *JoinShardRequest) Reset() {
 	*x = JoinShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1348,7 @@ func (x *JoinShardRequest) String() string {
 func (*JoinShardRequest) ProtoMessage() {}
 
 func (x *JoinShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1361,7 @@ func (x *JoinShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinShardRequest.ProtoReflect.Descriptor instead.
 func (*JoinShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *JoinShardRequest) GetName() string {
@@ -1108,7 +1402,7 @@ type JoinShardResponse struct {
 
 func (x *JoinShardResponse) Reset() {
 	*x = JoinShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1414,7 @@ func (x *JoinShardResponse) String() string {
 func (*JoinShardResponse) ProtoMessage() {}
 
 func (x *JoinShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1427,7 @@ func (x *JoinShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinShardResponse.ProtoReflect.Descriptor instead.
 func (*JoinShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *JoinShardResponse) GetMap() *v1.ShardMap {
@@ -1151,7 +1445,7 @@ type GetShardMapRequest struct {
 
 func (x *GetShardMapRequest) Reset() {
 	*x = GetShardMapRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1457,7 @@ func (x *GetShardMapRequest) String() string {
 func (*GetShardMapRequest) ProtoMessage() {}
 
 func (x *GetShardMapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1470,7 @@ func (x *GetShardMapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardMapRequest.ProtoReflect.Descriptor instead.
 func (*GetShardMapRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{25}
 }
 
 type GetShardMapResponse struct {
@@ -1188,7 +1482,7 @@ type GetShardMapResponse struct {
 
 func (x *GetShardMapResponse) Reset() {
 	*x = GetShardMapResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1200,7 +1494,7 @@ func (x *GetShardMapResponse) String() string {
 func (*GetShardMapResponse) ProtoMessage() {}
 
 func (x *GetShardMapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1213,7 +1507,7 @@ func (x *GetShardMapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardMapResponse.ProtoReflect.Descriptor instead.
 func (*GetShardMapResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetShardMapResponse) GetMap() *v1.ShardMap {
@@ -1233,7 +1527,7 @@ type AddShardRequest struct {
 
 func (x *AddShardRequest) Reset() {
 	*x = AddShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1539,7 @@ func (x *AddShardRequest) String() string {
 func (*AddShardRequest) ProtoMessage() {}
 
 func (x *AddShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1552,7 @@ func (x *AddShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddShardRequest.ProtoReflect.Descriptor instead.
 func (*AddShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AddShardRequest) GetName() string {
@@ -1284,7 +1578,7 @@ type AddShardResponse struct {
 
 func (x *AddShardResponse) Reset() {
 	*x = AddShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1590,7 @@ func (x *AddShardResponse) String() string {
 func (*AddShardResponse) ProtoMessage() {}
 
 func (x *AddShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1603,7 @@ func (x *AddShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddShardResponse.ProtoReflect.Descriptor instead.
 func (*AddShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AddShardResponse) GetChange() *v1.ShardChange {
@@ -1331,7 +1625,7 @@ type RemoveShardRequest struct {
 
 func (x *RemoveShardRequest) Reset() {
 	*x = RemoveShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1637,7 @@ func (x *RemoveShardRequest) String() string {
 func (*RemoveShardRequest) ProtoMessage() {}
 
 func (x *RemoveShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1650,7 @@ func (x *RemoveShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardRequest.ProtoReflect.Descriptor instead.
 func (*RemoveShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RemoveShardRequest) GetName() string {
@@ -1382,7 +1676,7 @@ type RemoveShardResponse struct {
 
 func (x *RemoveShardResponse) Reset() {
 	*x = RemoveShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1688,7 @@ func (x *RemoveShardResponse) String() string {
 func (*RemoveShardResponse) ProtoMessage() {}
 
 func (x *RemoveShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1701,7 @@ func (x *RemoveShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardResponse.ProtoReflect.Descriptor instead.
 func (*RemoveShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RemoveShardResponse) GetChange() *v1.ShardChange {
@@ -1425,7 +1719,7 @@ type GetShardChangeRequest struct {
 
 func (x *GetShardChangeRequest) Reset() {
 	*x = GetShardChangeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1731,7 @@ func (x *GetShardChangeRequest) String() string {
 func (*GetShardChangeRequest) ProtoMessage() {}
 
 func (x *GetShardChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1744,7 @@ func (x *GetShardChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetShardChangeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{31}
 }
 
 type GetShardChangeResponse struct {
@@ -1463,7 +1757,7 @@ type GetShardChangeResponse struct {
 
 func (x *GetShardChangeResponse) Reset() {
 	*x = GetShardChangeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1475,7 +1769,7 @@ func (x *GetShardChangeResponse) String() string {
 func (*GetShardChangeResponse) ProtoMessage() {}
 
 func (x *GetShardChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1488,7 +1782,7 @@ func (x *GetShardChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetShardChangeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetShardChangeResponse) GetChange() *v1.ShardChange {
@@ -1502,7 +1796,7 @@ var File_holdfast_auth_v1_auth_proto protoreflect.FileDescriptor
 
 const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\n" +
-	"\x1bholdfast/auth/v1/auth.proto\x12\x10holdfast.auth.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"holdfast/cluster/v1/envelope.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/cluster/v1/shards.proto\"\xe9\x02\n" +
+	"\x1bholdfast/auth/v1/auth.proto\x12\x10holdfast.auth.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"holdfast/cluster/v1/envelope.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/cluster/v1/shards.proto\"\x93\x04\n" +
 	"\x05Token\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x04user\x18\x02 \x01(\v2\x19.holdfast.cluster.v1.UserR\x04user\x12\x16\n" +
@@ -1515,7 +1809,14 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"lastUsedAt\x129\n" +
 	"\n" +
 	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x1a\n" +
-	"\bsessions\x18\b \x01(\rR\bsessions\"\x80\x01\n" +
+	"\bsessions\x18\b \x01(\rR\bsessions\x12/\n" +
+	"\x04kind\x18\t \x01(\x0e2\x1b.holdfast.auth.v1.TokenKindR\x04kind\x12\x1b\n" +
+	"\tparent_id\x18\n" +
+	" \x01(\tR\bparentId\x12\x1b\n" +
+	"\tclient_id\x18\v \x01(\tR\bclientId\x12\x1f\n" +
+	"\vclient_name\x18\f \x01(\tR\n" +
+	"clientName\x12\x1c\n" +
+	"\taudiences\x18\r \x03(\tR\taudiences\"\x80\x01\n" +
 	"\x12CreateTokenRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x128\n" +
@@ -1544,7 +1845,17 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"k\n" +
 	"\x13RevokeTokenResponse\x12)\n" +
 	"\x10dropped_sessions\x18\x01 \x01(\rR\x0fdroppedSessions\x12)\n" +
-	"\x10pending_sessions\x18\x02 \x01(\rR\x0fpendingSessions\"J\n" +
+	"\x10pending_sessions\x18\x02 \x01(\rR\x0fpendingSessions\"E\n" +
+	"\x11RevokeUserRequest\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
+	"\x06issuer\x18\x02 \x01(\tR\x06issuer\"\x91\x01\n" +
+	"\x12RevokeUserResponse\x12%\n" +
+	"\x0erevoked_tokens\x18\x01 \x01(\rR\rrevokedTokens\x12)\n" +
+	"\x10dropped_sessions\x18\x02 \x01(\rR\x0fdroppedSessions\x12)\n" +
+	"\x10pending_sessions\x18\x03 \x01(\rR\x0fpendingSessions\"\x14\n" +
+	"\x12ListIssuersRequest\"/\n" +
+	"\x13ListIssuersResponse\x12\x18\n" +
+	"\aissuers\x18\x01 \x03(\tR\aissuers\"J\n" +
 	"\x13IndexSessionRequest\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\"\x16\n" +
@@ -1582,13 +1893,17 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\"\x17\n" +
 	"\x15GetShardChangeRequest\"R\n" +
 	"\x16GetShardChangeResponse\x128\n" +
-	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change*J\n" +
+	"\x06change\x18\x01 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change*e\n" +
+	"\tTokenKind\x12\x1a\n" +
+	"\x16TOKEN_KIND_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eTOKEN_KIND_API\x10\x01\x12\x14\n" +
+	"\x10TOKEN_KIND_GRANT\x10\x02\x12\x12\n" +
+	"\x0eTOKEN_KIND_JWT\x10\x03*J\n" +
 	"\x04Mode\x12\x14\n" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aMODE_ON\x10\x01\x12\x11\n" +
 	"\rMODE_OPTIONAL\x10\x02\x12\f\n" +
-	"\bMODE_OFF\x10\x032\xe7\n" +
-	"\n" +
+	"\bMODE_OFF\x10\x032\xa1\f\n" +
 	"\vAuthService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12Z\n" +
@@ -1596,7 +1911,10 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\bGetToken\x12!.holdfast.auth.v1.GetTokenRequest\x1a\".holdfast.auth.v1.GetTokenResponse\"\x03\x90\x02\x01\x12\\\n" +
 	"\n" +
 	"ListTokens\x12#.holdfast.auth.v1.ListTokensRequest\x1a$.holdfast.auth.v1.ListTokensResponse\"\x03\x90\x02\x01\x12Z\n" +
-	"\vRevokeToken\x12$.holdfast.auth.v1.RevokeTokenRequest\x1a%.holdfast.auth.v1.RevokeTokenResponse\x12]\n" +
+	"\vRevokeToken\x12$.holdfast.auth.v1.RevokeTokenRequest\x1a%.holdfast.auth.v1.RevokeTokenResponse\x12W\n" +
+	"\n" +
+	"RevokeUser\x12#.holdfast.auth.v1.RevokeUserRequest\x1a$.holdfast.auth.v1.RevokeUserResponse\x12_\n" +
+	"\vListIssuers\x12$.holdfast.auth.v1.ListIssuersRequest\x1a%.holdfast.auth.v1.ListIssuersResponse\"\x03\x90\x02\x01\x12]\n" +
 	"\fIndexSession\x12%.holdfast.auth.v1.IndexSessionRequest\x1a&.holdfast.auth.v1.IndexSessionResponse\x12f\n" +
 	"\x0fUnindexSessions\x12(.holdfast.auth.v1.UnindexSessionsRequest\x1a).holdfast.auth.v1.UnindexSessionsResponse\x12S\n" +
 	"\aGetMode\x12 .holdfast.auth.v1.GetModeRequest\x1a!.holdfast.auth.v1.GetModeResponse\"\x03\x90\x02\x01\x12N\n" +
@@ -1620,103 +1938,113 @@ func file_holdfast_auth_v1_auth_proto_rawDescGZIP() []byte {
 	return file_holdfast_auth_v1_auth_proto_rawDescData
 }
 
-var file_holdfast_auth_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_holdfast_auth_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_holdfast_auth_v1_auth_proto_goTypes = []any{
-	(Mode)(0),                       // 0: holdfast.auth.v1.Mode
-	(*Token)(nil),                   // 1: holdfast.auth.v1.Token
-	(*CreateTokenRequest)(nil),      // 2: holdfast.auth.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),     // 3: holdfast.auth.v1.CreateTokenResponse
-	(*VerifyTokenRequest)(nil),      // 4: holdfast.auth.v1.VerifyTokenRequest
-	(*VerifyTokenResponse)(nil),     // 5: holdfast.auth.v1.VerifyTokenResponse
-	(*GetTokenRequest)(nil),         // 6: holdfast.auth.v1.GetTokenRequest
-	(*GetTokenResponse)(nil),        // 7: holdfast.auth.v1.GetTokenResponse
-	(*ListTokensRequest)(nil),       // 8: holdfast.auth.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),      // 9: holdfast.auth.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),      // 10: holdfast.auth.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),     // 11: holdfast.auth.v1.RevokeTokenResponse
-	(*IndexSessionRequest)(nil),     // 12: holdfast.auth.v1.IndexSessionRequest
-	(*IndexSessionResponse)(nil),    // 13: holdfast.auth.v1.IndexSessionResponse
-	(*UnindexSessionsRequest)(nil),  // 14: holdfast.auth.v1.UnindexSessionsRequest
-	(*UnindexSessionsResponse)(nil), // 15: holdfast.auth.v1.UnindexSessionsResponse
-	(*GetModeRequest)(nil),          // 16: holdfast.auth.v1.GetModeRequest
-	(*GetModeResponse)(nil),         // 17: holdfast.auth.v1.GetModeResponse
-	(*SetModeRequest)(nil),          // 18: holdfast.auth.v1.SetModeRequest
-	(*SetModeResponse)(nil),         // 19: holdfast.auth.v1.SetModeResponse
-	(*JoinShardRequest)(nil),        // 20: holdfast.auth.v1.JoinShardRequest
-	(*JoinShardResponse)(nil),       // 21: holdfast.auth.v1.JoinShardResponse
-	(*GetShardMapRequest)(nil),      // 22: holdfast.auth.v1.GetShardMapRequest
-	(*GetShardMapResponse)(nil),     // 23: holdfast.auth.v1.GetShardMapResponse
-	(*AddShardRequest)(nil),         // 24: holdfast.auth.v1.AddShardRequest
-	(*AddShardResponse)(nil),        // 25: holdfast.auth.v1.AddShardResponse
-	(*RemoveShardRequest)(nil),      // 26: holdfast.auth.v1.RemoveShardRequest
-	(*RemoveShardResponse)(nil),     // 27: holdfast.auth.v1.RemoveShardResponse
-	(*GetShardChangeRequest)(nil),   // 28: holdfast.auth.v1.GetShardChangeRequest
-	(*GetShardChangeResponse)(nil),  // 29: holdfast.auth.v1.GetShardChangeResponse
-	(*v1.User)(nil),                 // 30: holdfast.cluster.v1.User
-	(*timestamppb.Timestamp)(nil),   // 31: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 32: google.protobuf.Duration
-	(*v1.Shard)(nil),                // 33: holdfast.cluster.v1.Shard
-	(*v1.ShardMap)(nil),             // 34: holdfast.cluster.v1.ShardMap
-	(*v1.ShardChange)(nil),          // 35: holdfast.cluster.v1.ShardChange
-	(*v1.LeaseRequest)(nil),         // 36: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),        // 37: holdfast.cluster.v1.LeaseResponse
+	(TokenKind)(0),                  // 0: holdfast.auth.v1.TokenKind
+	(Mode)(0),                       // 1: holdfast.auth.v1.Mode
+	(*Token)(nil),                   // 2: holdfast.auth.v1.Token
+	(*CreateTokenRequest)(nil),      // 3: holdfast.auth.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),     // 4: holdfast.auth.v1.CreateTokenResponse
+	(*VerifyTokenRequest)(nil),      // 5: holdfast.auth.v1.VerifyTokenRequest
+	(*VerifyTokenResponse)(nil),     // 6: holdfast.auth.v1.VerifyTokenResponse
+	(*GetTokenRequest)(nil),         // 7: holdfast.auth.v1.GetTokenRequest
+	(*GetTokenResponse)(nil),        // 8: holdfast.auth.v1.GetTokenResponse
+	(*ListTokensRequest)(nil),       // 9: holdfast.auth.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),      // 10: holdfast.auth.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),      // 11: holdfast.auth.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),     // 12: holdfast.auth.v1.RevokeTokenResponse
+	(*RevokeUserRequest)(nil),       // 13: holdfast.auth.v1.RevokeUserRequest
+	(*RevokeUserResponse)(nil),      // 14: holdfast.auth.v1.RevokeUserResponse
+	(*ListIssuersRequest)(nil),      // 15: holdfast.auth.v1.ListIssuersRequest
+	(*ListIssuersResponse)(nil),     // 16: holdfast.auth.v1.ListIssuersResponse
+	(*IndexSessionRequest)(nil),     // 17: holdfast.auth.v1.IndexSessionRequest
+	(*IndexSessionResponse)(nil),    // 18: holdfast.auth.v1.IndexSessionResponse
+	(*UnindexSessionsRequest)(nil),  // 19: holdfast.auth.v1.UnindexSessionsRequest
+	(*UnindexSessionsResponse)(nil), // 20: holdfast.auth.v1.UnindexSessionsResponse
+	(*GetModeRequest)(nil),          // 21: holdfast.auth.v1.GetModeRequest
+	(*GetModeResponse)(nil),         // 22: holdfast.auth.v1.GetModeResponse
+	(*SetModeRequest)(nil),          // 23: holdfast.auth.v1.SetModeRequest
+	(*SetModeResponse)(nil),         // 24: holdfast.auth.v1.SetModeResponse
+	(*JoinShardRequest)(nil),        // 25: holdfast.auth.v1.JoinShardRequest
+	(*JoinShardResponse)(nil),       // 26: holdfast.auth.v1.JoinShardResponse
+	(*GetShardMapRequest)(nil),      // 27: holdfast.auth.v1.GetShardMapRequest
+	(*GetShardMapResponse)(nil),     // 28: holdfast.auth.v1.GetShardMapResponse
+	(*AddShardRequest)(nil),         // 29: holdfast.auth.v1.AddShardRequest
+	(*AddShardResponse)(nil),        // 30: holdfast.auth.v1.AddShardResponse
+	(*RemoveShardRequest)(nil),      // 31: holdfast.auth.v1.RemoveShardRequest
+	(*RemoveShardResponse)(nil),     // 32: holdfast.auth.v1.RemoveShardResponse
+	(*GetShardChangeRequest)(nil),   // 33: holdfast.auth.v1.GetShardChangeRequest
+	(*GetShardChangeResponse)(nil),  // 34: holdfast.auth.v1.GetShardChangeResponse
+	(*v1.User)(nil),                 // 35: holdfast.cluster.v1.User
+	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 37: google.protobuf.Duration
+	(*v1.Shard)(nil),                // 38: holdfast.cluster.v1.Shard
+	(*v1.ShardMap)(nil),             // 39: holdfast.cluster.v1.ShardMap
+	(*v1.ShardChange)(nil),          // 40: holdfast.cluster.v1.ShardChange
+	(*v1.LeaseRequest)(nil),         // 41: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),        // 42: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_auth_v1_auth_proto_depIdxs = []int32{
-	30, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
-	31, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	31, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	31, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
-	31, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
-	32, // 5: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
-	1,  // 6: holdfast.auth.v1.VerifyTokenResponse.token:type_name -> holdfast.auth.v1.Token
-	32, // 7: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
-	1,  // 8: holdfast.auth.v1.GetTokenResponse.token:type_name -> holdfast.auth.v1.Token
-	1,  // 9: holdfast.auth.v1.ListTokensResponse.tokens:type_name -> holdfast.auth.v1.Token
-	0,  // 10: holdfast.auth.v1.GetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
-	0,  // 11: holdfast.auth.v1.SetModeRequest.mode:type_name -> holdfast.auth.v1.Mode
-	0,  // 12: holdfast.auth.v1.SetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
-	33, // 13: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
-	34, // 14: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	34, // 15: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	35, // 16: holdfast.auth.v1.AddShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	35, // 17: holdfast.auth.v1.RemoveShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	35, // 18: holdfast.auth.v1.GetShardChangeResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	36, // 19: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	2,  // 20: holdfast.auth.v1.AuthService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
-	4,  // 21: holdfast.auth.v1.AuthService.VerifyToken:input_type -> holdfast.auth.v1.VerifyTokenRequest
-	6,  // 22: holdfast.auth.v1.AuthService.GetToken:input_type -> holdfast.auth.v1.GetTokenRequest
-	8,  // 23: holdfast.auth.v1.AuthService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
-	10, // 24: holdfast.auth.v1.AuthService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	12, // 25: holdfast.auth.v1.AuthService.IndexSession:input_type -> holdfast.auth.v1.IndexSessionRequest
-	14, // 26: holdfast.auth.v1.AuthService.UnindexSessions:input_type -> holdfast.auth.v1.UnindexSessionsRequest
-	16, // 27: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	18, // 28: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	20, // 29: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
-	22, // 30: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
-	24, // 31: holdfast.auth.v1.AuthService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
-	26, // 32: holdfast.auth.v1.AuthService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
-	28, // 33: holdfast.auth.v1.AuthService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
-	37, // 34: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	3,  // 35: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	5,  // 36: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
-	7,  // 37: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
-	9,  // 38: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	11, // 39: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	13, // 40: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
-	15, // 41: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
-	17, // 42: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	19, // 43: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	21, // 44: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
-	23, // 45: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
-	25, // 46: holdfast.auth.v1.AuthService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
-	27, // 47: holdfast.auth.v1.AuthService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
-	29, // 48: holdfast.auth.v1.AuthService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
-	34, // [34:49] is the sub-list for method output_type
-	19, // [19:34] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	35, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
+	36, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	36, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	36, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
+	36, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
+	0,  // 5: holdfast.auth.v1.Token.kind:type_name -> holdfast.auth.v1.TokenKind
+	37, // 6: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	2,  // 7: holdfast.auth.v1.VerifyTokenResponse.token:type_name -> holdfast.auth.v1.Token
+	37, // 8: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
+	2,  // 9: holdfast.auth.v1.GetTokenResponse.token:type_name -> holdfast.auth.v1.Token
+	2,  // 10: holdfast.auth.v1.ListTokensResponse.tokens:type_name -> holdfast.auth.v1.Token
+	1,  // 11: holdfast.auth.v1.GetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
+	1,  // 12: holdfast.auth.v1.SetModeRequest.mode:type_name -> holdfast.auth.v1.Mode
+	1,  // 13: holdfast.auth.v1.SetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
+	38, // 14: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
+	39, // 15: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	39, // 16: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	40, // 17: holdfast.auth.v1.AddShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	40, // 18: holdfast.auth.v1.RemoveShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	40, // 19: holdfast.auth.v1.GetShardChangeResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	41, // 20: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	3,  // 21: holdfast.auth.v1.AuthService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
+	5,  // 22: holdfast.auth.v1.AuthService.VerifyToken:input_type -> holdfast.auth.v1.VerifyTokenRequest
+	7,  // 23: holdfast.auth.v1.AuthService.GetToken:input_type -> holdfast.auth.v1.GetTokenRequest
+	9,  // 24: holdfast.auth.v1.AuthService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
+	11, // 25: holdfast.auth.v1.AuthService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
+	13, // 26: holdfast.auth.v1.AuthService.RevokeUser:input_type -> holdfast.auth.v1.RevokeUserRequest
+	15, // 27: holdfast.auth.v1.AuthService.ListIssuers:input_type -> holdfast.auth.v1.ListIssuersRequest
+	17, // 28: holdfast.auth.v1.AuthService.IndexSession:input_type -> holdfast.auth.v1.IndexSessionRequest
+	19, // 29: holdfast.auth.v1.AuthService.UnindexSessions:input_type -> holdfast.auth.v1.UnindexSessionsRequest
+	21, // 30: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	23, // 31: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	25, // 32: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
+	27, // 33: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
+	29, // 34: holdfast.auth.v1.AuthService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	31, // 35: holdfast.auth.v1.AuthService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	33, // 36: holdfast.auth.v1.AuthService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	42, // 37: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	4,  // 38: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	6,  // 39: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
+	8,  // 40: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
+	10, // 41: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	12, // 42: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	14, // 43: holdfast.auth.v1.AuthService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
+	16, // 44: holdfast.auth.v1.AuthService.ListIssuers:output_type -> holdfast.auth.v1.ListIssuersResponse
+	18, // 45: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
+	20, // 46: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
+	22, // 47: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	24, // 48: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	26, // 49: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
+	28, // 50: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
+	30, // 51: holdfast.auth.v1.AuthService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	32, // 52: holdfast.auth.v1.AuthService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	34, // 53: holdfast.auth.v1.AuthService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	37, // [37:54] is the sub-list for method output_type
+	20, // [20:37] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_auth_v1_auth_proto_init() }
@@ -1729,8 +2057,8 @@ func file_holdfast_auth_v1_auth_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_auth_v1_auth_proto_rawDesc), len(file_holdfast_auth_v1_auth_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   29,
+			NumEnums:      2,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

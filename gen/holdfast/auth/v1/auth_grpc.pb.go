@@ -26,6 +26,8 @@ const (
 	AuthService_GetToken_FullMethodName        = "/holdfast.auth.v1.AuthService/GetToken"
 	AuthService_ListTokens_FullMethodName      = "/holdfast.auth.v1.AuthService/ListTokens"
 	AuthService_RevokeToken_FullMethodName     = "/holdfast.auth.v1.AuthService/RevokeToken"
+	AuthService_RevokeUser_FullMethodName      = "/holdfast.auth.v1.AuthService/RevokeUser"
+	AuthService_ListIssuers_FullMethodName     = "/holdfast.auth.v1.AuthService/ListIssuers"
 	AuthService_IndexSession_FullMethodName    = "/holdfast.auth.v1.AuthService/IndexSession"
 	AuthService_UnindexSessions_FullMethodName = "/holdfast.auth.v1.AuthService/UnindexSessions"
 	AuthService_GetMode_FullMethodName         = "/holdfast.auth.v1.AuthService/GetMode"
@@ -52,7 +54,8 @@ type AuthServiceClient interface {
 	// CreateToken makes a token. Only its hash is kept.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenResponse, error)
 	// VerifyToken checks a bearer token and notes its use. It refuses with
-	// TOKEN_UNKNOWN, TOKEN_EXPIRED or TOKEN_REVOKED.
+	// TOKEN_UNKNOWN, TOKEN_EXPIRED or TOKEN_REVOKED, and with UNAVAILABLE a JWT
+	// whose issuer's keys cannot be had.
 	VerifyToken(ctx context.Context, in *VerifyTokenRequest, opts ...grpc.CallOption) (*VerifyTokenResponse, error)
 	// GetToken reads a token's record, even if it is revoked or expired.
 	GetToken(ctx context.Context, in *GetTokenRequest, opts ...grpc.CallOption) (*GetTokenResponse, error)
@@ -62,6 +65,11 @@ type AuthServiceClient interface {
 	// sessions on reachable shards are dropped. The others are retried until
 	// done. It may be repeated.
 	RevokeToken(ctx context.Context, in *RevokeTokenRequest, opts ...grpc.CallOption) (*RevokeTokenResponse, error)
+	// RevokeUser does what RevokeToken does to every token and grant of a user,
+	// and refuses from then on the JWTs that were issued to them until now.
+	RevokeUser(ctx context.Context, in *RevokeUserRequest, opts ...grpc.CallOption) (*RevokeUserResponse, error)
+	// ListIssuers names the identity providers whose JWTs are accepted.
+	ListIssuers(ctx context.Context, in *ListIssuersRequest, opts ...grpc.CallOption) (*ListIssuersResponse, error)
 	// IndexSession ties a session to a token, so that revoking the token drops
 	// it. It refuses a revoked token. At the cap on sessions a token, the longest
 	// idle session makes room, or it refuses with LIMIT. It may be repeated.
@@ -154,6 +162,26 @@ func (c *authServiceClient) RevokeToken(ctx context.Context, in *RevokeTokenRequ
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RevokeTokenResponse)
 	err := c.cc.Invoke(ctx, AuthService_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authServiceClient) RevokeUser(ctx context.Context, in *RevokeUserRequest, opts ...grpc.CallOption) (*RevokeUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeUserResponse)
+	err := c.cc.Invoke(ctx, AuthService_RevokeUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *authServiceClient) ListIssuers(ctx context.Context, in *ListIssuersRequest, opts ...grpc.CallOption) (*ListIssuersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListIssuersResponse)
+	err := c.cc.Invoke(ctx, AuthService_ListIssuers_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -265,7 +293,8 @@ type AuthServiceServer interface {
 	// CreateToken makes a token. Only its hash is kept.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenResponse, error)
 	// VerifyToken checks a bearer token and notes its use. It refuses with
-	// TOKEN_UNKNOWN, TOKEN_EXPIRED or TOKEN_REVOKED.
+	// TOKEN_UNKNOWN, TOKEN_EXPIRED or TOKEN_REVOKED, and with UNAVAILABLE a JWT
+	// whose issuer's keys cannot be had.
 	VerifyToken(context.Context, *VerifyTokenRequest) (*VerifyTokenResponse, error)
 	// GetToken reads a token's record, even if it is revoked or expired.
 	GetToken(context.Context, *GetTokenRequest) (*GetTokenResponse, error)
@@ -275,6 +304,11 @@ type AuthServiceServer interface {
 	// sessions on reachable shards are dropped. The others are retried until
 	// done. It may be repeated.
 	RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error)
+	// RevokeUser does what RevokeToken does to every token and grant of a user,
+	// and refuses from then on the JWTs that were issued to them until now.
+	RevokeUser(context.Context, *RevokeUserRequest) (*RevokeUserResponse, error)
+	// ListIssuers names the identity providers whose JWTs are accepted.
+	ListIssuers(context.Context, *ListIssuersRequest) (*ListIssuersResponse, error)
 	// IndexSession ties a session to a token, so that revoking the token drops
 	// it. It refuses a revoked token. At the cap on sessions a token, the longest
 	// idle session makes room, or it refuses with LIMIT. It may be repeated.
@@ -327,6 +361,12 @@ func (UnimplementedAuthServiceServer) ListTokens(context.Context, *ListTokensReq
 }
 func (UnimplementedAuthServiceServer) RevokeToken(context.Context, *RevokeTokenRequest) (*RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAuthServiceServer) RevokeUser(context.Context, *RevokeUserRequest) (*RevokeUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeUser not implemented")
+}
+func (UnimplementedAuthServiceServer) ListIssuers(context.Context, *ListIssuersRequest) (*ListIssuersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListIssuers not implemented")
 }
 func (UnimplementedAuthServiceServer) IndexSession(context.Context, *IndexSessionRequest) (*IndexSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method IndexSession not implemented")
@@ -469,6 +509,42 @@ func _AuthService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AuthServiceServer).RevokeToken(ctx, req.(*RevokeTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthService_RevokeUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).RevokeUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_RevokeUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).RevokeUser(ctx, req.(*RevokeUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AuthService_ListIssuers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListIssuersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).ListIssuers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_ListIssuers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).ListIssuers(ctx, req.(*ListIssuersRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -661,6 +737,14 @@ var AuthService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _AuthService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "RevokeUser",
+			Handler:    _AuthService_RevokeUser_Handler,
+		},
+		{
+			MethodName: "ListIssuers",
+			Handler:    _AuthService_ListIssuers_Handler,
 		},
 		{
 			MethodName: "IndexSession",

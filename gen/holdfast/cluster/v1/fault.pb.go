@@ -9,6 +9,7 @@ package clusterv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -52,6 +53,14 @@ const (
 	Reason_REASON_NOT_RESUMABLE Reason = 13
 	// No server has the name in the endpoint.
 	Reason_REASON_SERVER_UNKNOWN Reason = 14
+	// The token lacks a scope that the request needs.
+	Reason_REASON_SCOPE_MISSING Reason = 15
+	// The caller has used up a rate limit.
+	Reason_REASON_RATE_LIMITED Reason = 16
+	// The OAuth client is unknown, or its secret is wrong.
+	Reason_REASON_INVALID_CLIENT Reason = 17
+	// The code or refresh token is no good, or not for this client or resource.
+	Reason_REASON_INVALID_GRANT Reason = 18
 )
 
 // Enum value maps for Reason.
@@ -72,6 +81,10 @@ var (
 		12: "REASON_FENCED",
 		13: "REASON_NOT_RESUMABLE",
 		14: "REASON_SERVER_UNKNOWN",
+		15: "REASON_SCOPE_MISSING",
+		16: "REASON_RATE_LIMITED",
+		17: "REASON_INVALID_CLIENT",
+		18: "REASON_INVALID_GRANT",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":       0,
@@ -89,6 +102,10 @@ var (
 		"REASON_FENCED":            12,
 		"REASON_NOT_RESUMABLE":     13,
 		"REASON_SERVER_UNKNOWN":    14,
+		"REASON_SCOPE_MISSING":     15,
+		"REASON_RATE_LIMITED":      16,
+		"REASON_INVALID_CLIENT":    17,
+		"REASON_INVALID_GRANT":     18,
 	}
 )
 
@@ -123,8 +140,12 @@ func (Reason) EnumDescriptor() ([]byte, []int) {
 // Fault changed nothing. An error without one leaves the outcome unknown, and
 // says nothing about any token or session.
 type Fault struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        Reason                 `protobuf:"varint,1,opt,name=reason,proto3,enum=holdfast.cluster.v1.Reason" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason Reason                 `protobuf:"varint,1,opt,name=reason,proto3,enum=holdfast.cluster.v1.Reason" json:"reason,omitempty"`
+	// With SCOPE_MISSING, all the scopes that the request needs.
+	Scopes []string `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// With RATE_LIMITED, how long until the request would be let through.
+	RetryAfter    *durationpb.Duration `protobuf:"bytes,3,opt,name=retry_after,json=retryAfter,proto3" json:"retry_after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,13 +187,30 @@ func (x *Fault) GetReason() Reason {
 	return Reason_REASON_UNSPECIFIED
 }
 
+func (x *Fault) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Fault) GetRetryAfter() *durationpb.Duration {
+	if x != nil {
+		return x.RetryAfter
+	}
+	return nil
+}
+
 var File_holdfast_cluster_v1_fault_proto protoreflect.FileDescriptor
 
 const file_holdfast_cluster_v1_fault_proto_rawDesc = "" +
 	"\n" +
-	"\x1fholdfast/cluster/v1/fault.proto\x12\x13holdfast.cluster.v1\"<\n" +
+	"\x1fholdfast/cluster/v1/fault.proto\x12\x13holdfast.cluster.v1\x1a\x1egoogle/protobuf/duration.proto\"\x90\x01\n" +
 	"\x05Fault\x123\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1b.holdfast.cluster.v1.ReasonR\x06reason*\xec\x02\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1b.holdfast.cluster.v1.ReasonR\x06reason\x12\x16\n" +
+	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12:\n" +
+	"\vretry_after\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"retryAfter*\xd4\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eREASON_INVALID\x10\x01\x12\x16\n" +
@@ -189,7 +227,11 @@ const file_holdfast_cluster_v1_fault_proto_rawDesc = "" +
 	"\x0fREASON_NOT_HOME\x10\v\x12\x11\n" +
 	"\rREASON_FENCED\x10\f\x12\x18\n" +
 	"\x14REASON_NOT_RESUMABLE\x10\r\x12\x19\n" +
-	"\x15REASON_SERVER_UNKNOWN\x10\x0eB\xd7\x01\n" +
+	"\x15REASON_SERVER_UNKNOWN\x10\x0e\x12\x18\n" +
+	"\x14REASON_SCOPE_MISSING\x10\x0f\x12\x17\n" +
+	"\x13REASON_RATE_LIMITED\x10\x10\x12\x19\n" +
+	"\x15REASON_INVALID_CLIENT\x10\x11\x12\x18\n" +
+	"\x14REASON_INVALID_GRANT\x10\x12B\xd7\x01\n" +
 	"\x17com.holdfast.cluster.v1B\n" +
 	"FaultProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1;clusterv1\xa2\x02\x03HCX\xaa\x02\x13Holdfast.Cluster.V1\xca\x02\x13Holdfast\\Cluster\\V1\xe2\x02\x1fHoldfast\\Cluster\\V1\\GPBMetadata\xea\x02\x15Holdfast::Cluster::V1b\x06proto3"
 
@@ -208,16 +250,18 @@ func file_holdfast_cluster_v1_fault_proto_rawDescGZIP() []byte {
 var file_holdfast_cluster_v1_fault_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_holdfast_cluster_v1_fault_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_holdfast_cluster_v1_fault_proto_goTypes = []any{
-	(Reason)(0),   // 0: holdfast.cluster.v1.Reason
-	(*Fault)(nil), // 1: holdfast.cluster.v1.Fault
+	(Reason)(0),                 // 0: holdfast.cluster.v1.Reason
+	(*Fault)(nil),               // 1: holdfast.cluster.v1.Fault
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
 }
 var file_holdfast_cluster_v1_fault_proto_depIdxs = []int32{
 	0, // 0: holdfast.cluster.v1.Fault.reason:type_name -> holdfast.cluster.v1.Reason
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 1: holdfast.cluster.v1.Fault.retry_after:type_name -> google.protobuf.Duration
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_cluster_v1_fault_proto_init() }

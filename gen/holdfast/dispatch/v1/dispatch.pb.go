@@ -179,7 +179,9 @@ type DescribeResponse struct {
 	// A user's sessions share an upstream connection, so they belong together.
 	PlaceByUser bool `protobuf:"varint,2,opt,name=place_by_user,json=placeByUser,proto3" json:"place_by_user,omitempty"`
 	// The dispatcher is shutting down and takes on no more sessions.
-	Draining      bool `protobuf:"varint,3,opt,name=draining,proto3" json:"draining,omitempty"`
+	Draining bool `protobuf:"varint,3,opt,name=draining,proto3" json:"draining,omitempty"`
+	// Every scope that a server or a tool requires, in order.
+	Scopes        []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -233,6 +235,13 @@ func (x *DescribeResponse) GetDraining() bool {
 		return x.Draining
 	}
 	return false
+}
+
+func (x *DescribeResponse) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
 }
 
 type CallRequest struct {
@@ -840,11 +849,12 @@ var File_holdfast_dispatch_v1_dispatch_proto protoreflect.FileDescriptor
 const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
 	"#holdfast/dispatch/v1/dispatch.proto\x12\x14holdfast.dispatch.v1\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"\x11\n" +
-	"\x0fDescribeRequest\"b\n" +
+	"\x0fDescribeRequest\"z\n" +
 	"\x10DescribeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\"\n" +
 	"\rplace_by_user\x18\x02 \x01(\bR\vplaceByUser\x12\x1a\n" +
-	"\bdraining\x18\x03 \x01(\bR\bdraining\"\xdf\x02\n" +
+	"\bdraining\x18\x03 \x01(\bR\bdraining\x12\x16\n" +
+	"\x06scopes\x18\x04 \x03(\tR\x06scopes\"\xdf\x02\n" +
 	"\vCallRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1a\n" +
 	"\bendpoint\x18\x02 \x01(\tR\bendpoint\x12)\n" +
