@@ -4,12 +4,16 @@ package audit
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
+	"regexp"
+	"strings"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
 // An Event is the kind of a record.
@@ -42,18 +46,83 @@ type Record struct {
 	// Target is the tool, prompt or resource.
 	Target   string
 	Duration time.Duration
+	// Arguments is a call's JSON. It is only set if the operator has asked for it.
+	Arguments json.RawMessage
+
+	// Endpoint is the path that the request was for.
+	Endpoint string
+	// Address and Status are the client's IP address and its HTTP answer.
+	Address string
+	Status  int
 }
 
-// A Trail is where records go. A nil one drops them.
-type Trail struct{ log *slog.Logger }
+// Clients choose much of a record, so its size is bounded.
+const (
+	maxText      = 1 << 10
+	maxArguments = 64 << 10
+)
 
-// NewTrail returns a Trail that writes to w.
-func NewTrail(w io.Writer) *Trail { return &Trail{slog.New(slog.NewJSONHandler(w, nil))} }
+// tokens finds Holdfast's tokens where a client has put one by mistake.
+var tokens = regexp.MustCompile(`hf[a-z]?_[A-Za-z0-9]{32,}`)
+
+func hideTokens(text string) string { return tokens.ReplaceAllLiteralString(text, "[token]") }
+
+// A Trail is where records go. A nil one drops them.
+type Trail struct{ lines slog.Handler }
+
+// NewTrail returns a Trail that gives w each line in one Write, or nil if w is
+// nil. Reporting a failure is left to w: see [File].
+func NewTrail(w io.Writer) *Trail {
+	if w == nil {
+		return nil
+	}
+	return &Trail{telemetry.WithTraceIDs(slog.NewJSONHandler(w, &slog.HandlerOptions{ReplaceAttr: renameBuiltIn}))}
+}
+
+func renameBuiltIn(_ []string, attr slog.Attr) slog.Attr {
+	switch attr.Key {
+	case slog.LevelKey:
+		return slog.Attr{}
+	case slog.MessageKey:
+		attr.Key = "event"
+	}
+	return attr
+}
 
 // Write adds a record.
 func (t *Trail) Write(ctx context.Context, r Record) {
 	if t == nil {
 		return
 	}
-	t.log.InfoContext(ctx, string(r.Event), "outcome", r.Outcome, "subject", r.User.GetSubject(), "token_id", r.TokenID, "action", r.Action)
+	line := slog.NewRecord(time.Now().UTC(), slog.LevelInfo, string(r.Event), 0)
+	add := func(key, text string) {
+		if len(text) > maxText {
+			text = strings.ToValidUTF8(text[:maxText], "") + "…"
+		}
+		if text != "" {
+			line.AddAttrs(slog.String(key, hideTokens(text)))
+		}
+	}
+	add("outcome", r.Outcome)
+	add("issuer", r.User.GetIssuer())
+	add("subject", r.User.GetSubject())
+	add("token_id", r.TokenID)
+	add("client_id", r.ClientID)
+	add("session", string(r.Session))
+	add("address", r.Address)
+	add("endpoint", r.Endpoint)
+	add("action", r.Action)
+	add("target", r.Target)
+	if r.Status != 0 {
+		line.AddAttrs(slog.Int("status", r.Status))
+	}
+	if r.Duration != 0 {
+		line.AddAttrs(slog.Float64("duration_ms", float64(r.Duration.Microseconds())/1000))
+	}
+	if size := len(r.Arguments); size > maxArguments {
+		line.AddAttrs(slog.Int("arguments_omitted_bytes", size))
+	} else if size > 0 {
+		line.AddAttrs(slog.Any("arguments", json.RawMessage(hideTokens(string(r.Arguments)))))
+	}
+	_ = t.lines.Handle(ctx, line) // the writer reports its own failures
 }
