@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -64,6 +65,9 @@ type Config struct {
 	MaxJSONDepth int
 	// MaxBatch limits how many messages a batch holds: 100.
 	MaxBatch int
+
+	// Audit, if set, gets a line of JSON for each refusal.
+	Audit io.Writer
 
 	Log *slog.Logger
 }

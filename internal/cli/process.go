@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/config"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
@@ -35,6 +37,8 @@ type role interface {
 type process struct {
 	log  *slog.Logger
 	keys *rpc.Keys
+	// audit is nil without --audit-log.
+	audit io.Writer
 	// ctx ends on a signal, or with the error of a part that failed.
 	ctx  context.Context
 	fail context.CancelCauseFunc
@@ -78,6 +82,20 @@ func (p *process) closeOnStop(what string, closeIt func() error) {
 			p.log.Error("closing "+what, "error", err)
 		}
 	})
+}
+
+// openAudit comes before the roles, so that the file closes after their last record.
+func (p *process) openAudit(path string) error {
+	if path == "" {
+		return nil
+	}
+	file, err := audit.Open(path, p.log)
+	if err != nil {
+		return fmt.Errorf("--audit-log: %w", err)
+	}
+	p.audit = file
+	p.closeOnStop("the audit log", file.Close)
+	return nil
 }
 
 // listen opens the port of a flag. It returns nil for one that is not set.

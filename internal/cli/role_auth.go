@@ -19,7 +19,7 @@ func (s *authSettings) addFlags(flags *pflag.FlagSet) {
 func (s *authSettings) open(p *process, dir string, at peers) (role, error) {
 	config := s.config
 	config.Dir, config.Shards = dir, at.shards
-	config.Dialer, config.Log = p.dialer("auth"), p.log.With("role", "auth")
+	config.Dialer, config.Log, config.Audit = p.dialer("auth"), p.log.With("role", "auth"), p.audit
 	service, err := auth.New(config)
 	if err != nil {
 		return nil, err

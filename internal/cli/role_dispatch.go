@@ -38,6 +38,7 @@ func (s *dispatchSettings) addFlags(cmd *cobra.Command, shared *processSettings)
 	duration.add(flags, &s.config.CallSilence, "call-timeout", "30m", "how long a call may be silent")
 	duration.add(flags, &s.config.IdleTimeout, "idle-timeout", "30m", "when to close an idle server connection that belongs to no session")
 	duration.add(flags, &s.config.DrainTimeout, "drain-timeout", "25s", "how long shutdown waits for running calls")
+	flags.BoolVar(&s.config.AuditArguments, "audit-arguments", false, "put each call's arguments in the audit log")
 }
 
 func (s *dispatchSettings) open(p *process, file *config.File, at peers) (*dispatch.Service, error) {
@@ -53,7 +54,7 @@ func (s *dispatchSettings) open(p *process, file *config.File, at peers) (*dispa
 		return nil, err
 	}
 	s.config.Servers, s.config.AuthAddress, s.config.Shards, s.config.Version = servers, at.auth, at.shards, version()
-	s.config.Dialer, s.config.Log = p.dialer("dispatch"), p.log.With("role", "dispatch")
+	s.config.Dialer, s.config.Log, s.config.Audit = p.dialer("dispatch"), p.log.With("role", "dispatch"), p.audit
 	service, err := dispatch.New(s.config)
 	if err != nil {
 		return nil, err

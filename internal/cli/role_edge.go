@@ -66,7 +66,7 @@ func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
 		config.AllowedHosts = append(hostsOf(https), config.AllowedHosts...)
 	}
 	config.AuthAddress, config.Shards, config.DispatchAddresses = at.auth, at.shards, at.dispatch
-	config.Dialer, config.Log = p.dialer("edge"), p.log.With("role", "edge")
+	config.Dialer, config.Log, config.Audit = p.dialer("edge"), p.log.With("role", "edge"), p.audit
 	e, err := edge.New(config)
 	if err != nil {
 		return openEdge{}, err

@@ -26,7 +26,7 @@ type processSettings struct {
 	mutual                  mutualFiles
 	grpcListen, adminListen string
 	logLevel                slog.Level
-	logFormat               string
+	logFormat, auditLog     string
 }
 
 // addFlags takes the ports' defaults, where "" is off: a port that a role can do
@@ -40,6 +40,7 @@ func (s *processSettings) addFlags(cmd *cobra.Command, grpcListen, adminListen s
 	address.add(flags, &s.adminListen, "admin-listen", adminListen, "the operator's HTTP port")
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "the least `LEVEL` to log: debug, info, warn or error")
 	oneOf("text", "json").add(flags, &s.logFormat, "log-format", "text", "the format of the log on standard error")
+	flags.StringVar(&s.auditLog, "audit-log", "", "append a record of each call, refusal, issue and revoke to `FILE`; - for standard output")
 }
 
 func (s *processSettings) logger() *slog.Logger {
@@ -71,6 +72,9 @@ func (s *processSettings) run(cmd *cobra.Command, start func(*process, ports) er
 	}
 	defer flush()
 	return runProcess(ctx, log, keys, func(p *process) error {
+		if err := p.openAudit(s.auditLog); err != nil {
+			return err
+		}
 		if keys.TLS != nil {
 			go keys.TLS.Watch(p.ctx, p.log)
 		}

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"path/filepath"
 
@@ -33,6 +34,8 @@ type Config struct {
 	// MaxSessionsPerToken is 10,000 if zero. At the cap the token's longest idle
 	// session makes room for a new one.
 	MaxSessionsPerToken int
+	// Audit, if set, gets a line of JSON for each token that is issued or revoked.
+	Audit io.Writer
 	// Log is slog's default if nil.
 	Log *slog.Logger
 }

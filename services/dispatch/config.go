@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"errors"
+	"io"
 	"log/slog"
 	"time"
 
@@ -38,6 +39,11 @@ type Config struct {
 	IdleTimeout time.Duration
 	// DrainTimeout is how long shutdown waits for running calls: 25 seconds.
 	DrainTimeout time.Duration
+
+	// Audit, if set, gets a line of JSON for each call.
+	Audit io.Writer
+	// AuditArguments adds the call's arguments to that line.
+	AuditArguments bool
 
 	// Version is Holdfast's own, which it gives when it introduces itself.
 	Version string
