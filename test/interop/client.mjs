@@ -3,6 +3,7 @@
 // In:  {"id", "command", "params"}. Commands run concurrently.
 // Out: {"id", "result"} or {"id", "error"} for each, and {"event", ...} at any time.
 import { createInterface } from "node:readline";
+import { UnauthorizedError } from "@modelcontextprotocol/sdk/client/auth.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
@@ -30,9 +31,26 @@ function offer(capability, answer) {
 
 async function reportingFetch(url, init) {
   const response = await fetch(url, init);
-  const rpc = init.body && JSON.parse(init.body).method;
-  report({ event: "response", method: init.method, rpc, status: response.status });
+  const rpc = typeof init?.body === "string" ? JSON.parse(init.body).method : undefined;
+  report({ event: "response", method: init?.method, rpc, status: response.status });
   return response;
+}
+
+let authProvider;
+
+function newTransport(url, options) {
+  const Transport = url.endsWith("/sse") ? SSEClientTransport : StreamableHTTPClientTransport;
+  return new Transport(new URL(url), {
+    fetch: reportingFetch,
+    // By default the SDK tries twice, which a restart on a busy machine outlasts.
+    reconnectionOptions: {
+      maxRetries: 100,
+      initialReconnectionDelay: 1000,
+      maxReconnectionDelay: 1000,
+      reconnectionDelayGrowFactor: 1,
+    },
+    ...options,
+  });
 }
 
 const commands = {
@@ -40,20 +58,21 @@ const commands = {
     for (const [capability, answer] of Object.entries(answers ?? {})) {
       offer(capability, answer);
     }
-    const Transport = url.endsWith("/sse") ? SSEClientTransport : StreamableHTTPClientTransport;
-    const transport = new Transport(new URL(url), {
-      fetch: reportingFetch,
-      requestInit: { headers: { Authorization: `Bearer ${token}` } },
-      // By default the SDK tries twice, which a restart on a busy machine outlasts.
-      reconnectionOptions: {
-        maxRetries: 100,
-        initialReconnectionDelay: 1000,
-        maxReconnectionDelay: 1000,
-        reconnectionDelayGrowFactor: 1,
-      },
-    });
-    await client.connect(transport);
+    await client.connect(newTransport(url, { requestInit: { headers: { Authorization: `Bearer ${token}` } } }));
   },
+  // signIn connects with no token, and returns what the person saw in the browser.
+  async signIn({ url, person }) {
+    const { newProvider } = await import("./oauth.mjs"); // Playwright is slow to load.
+    authProvider = await newProvider(person, report);
+    const refused = newTransport(url, { authProvider });
+    await client.connect(refused).catch((error) => {
+      if (!(error instanceof UnauthorizedError)) throw error;
+    });
+    await refused.finishAuth(authProvider.visit.code);
+    await client.connect(newTransport(url, { authProvider }));
+    return authProvider.visit;
+  },
+  accessToken: () => authProvider.tokens().access_token,
   sessionId: () => client.transport.sessionId,
   listTools: (params) => client.listTools(params),
   callTool: (params) => client.callTool(params),

@@ -1,8 +1,9 @@
 //go:build interop
 
 // Package interop tests Holdfast with other people's programs: the conformance
-// suite, the TypeScript SDK's client, servers from npm, nginx and grpcurl. It needs
-// Node 22, nginx and grpcurl on the PATH, and "npm ci" to have run in this folder.
+// suite, the TypeScript SDK's client, servers from npm, Chromium, nginx and grpcurl.
+// It needs Node 22, chromium, nginx and grpcurl on the PATH, and "npm ci" to have run
+// in this folder.
 package interop
 
 import (

@@ -3,12 +3,15 @@
 package interop
 
 import (
+	"crypto/x509"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/holdfast-mcp/holdfast/internal/certs/certstest"
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 )
 
@@ -30,7 +33,7 @@ http {
 
 	upstream holdfast { %s }
 	server {
-		listen %s;
+		%s
 		location / { proxy_pass http://holdfast; }
 	}
 }
@@ -39,16 +42,32 @@ http {
 // startNginx returns the address of an nginx that sends requests to each edge in turn.
 func startNginx(t *testing.T, edges []*stack.Process) string {
 	t.Helper()
+	address := stack.Reserve(t)
+	runNginx(t, address, fmt.Sprintf("listen %s;", address), edges)
+	return address
+}
+
+// startTLSNginx serves HTTPS at address, a loopback one, and returns the file of
+// the authority to trust.
+func startTLSNginx(t *testing.T, address string, edges []*stack.Process) (authority string) {
+	t.Helper()
+	files := certstest.NewAuthority(t).Issue(t, x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
+	runNginx(t, address, fmt.Sprintf("listen %s ssl; ssl_certificate %q; ssl_certificate_key %q; proxy_set_header Host $http_host;",
+		address, files.Cert, files.Key), edges)
+	return files.CA
+}
+
+func runNginx(t *testing.T, address, directives string, edges []*stack.Process) {
+	t.Helper()
 	need(t, "nginx")
 	var servers strings.Builder
 	for _, edge := range edges {
 		fmt.Fprintf(&servers, "server %s; ", edge.Listen)
 	}
-	address, prefix := stack.Reserve(t), t.TempDir()
+	prefix := t.TempDir()
 	config := filepath.Join(prefix, "nginx.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, &servers, address), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, &servers, directives), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	startListener(t, address, "nginx", "-p", prefix, "-c", config)
-	return address
 }

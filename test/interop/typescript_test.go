@@ -57,12 +57,21 @@ type answers map[string]json.RawMessage
 // connectTypeScript speaks HTTP+SSE if url ends in /sse, and else Streamable HTTP.
 func connectTypeScript(t *testing.T, url string, token stack.Token, replies answers) *typeScriptClient {
 	t.Helper()
+	c := startTypeScript(t)
+	c.do("connect", map[string]any{"url": url, "token": token.Token, "answers": replies}, nil)
+	return c
+}
+
+// startTypeScript returns a client that has yet to connect. Env is added to Node's.
+func startTypeScript(t *testing.T, env ...string) *typeScriptClient {
+	t.Helper()
 	output, err := os.Create(filepath.Join(t.TempDir(), "output"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer output.Close()
 	node := exec.CommandContext(t.Context(), "node", "client.mjs")
+	node.Env = append(os.Environ(), env...)
 	node.Stdout, node.Stderr = output, t.Output()
 	stdin, err := node.StdinPipe()
 	if err != nil {
@@ -78,7 +87,6 @@ func connectTypeScript(t *testing.T, url string, token stack.Token, replies answ
 			t.Logf("the TypeScript client reported:\n%s", c.output.Text())
 		}
 	})
-	c.do("connect", map[string]any{"url": url, "token": token.Token, "answers": replies}, nil)
 	return c
 }
 
