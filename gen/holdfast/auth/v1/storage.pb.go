@@ -10,6 +10,7 @@ import (
 	v1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -43,6 +44,14 @@ type Command struct {
 	//	*Command_RemoveShard
 	//	*Command_BeginBatch
 	//	*Command_EndBatch
+	//	*Command_Admit
+	//	*Command_RevokeUser
+	//	*Command_AddClient
+	//	*Command_DeleteClient
+	//	*Command_AddCode
+	//	*Command_Redeem
+	//	*Command_Refresh
+	//	*Command_Prune
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -211,6 +220,78 @@ func (x *Command) GetEndBatch() *EndBatchCommand {
 	return nil
 }
 
+func (x *Command) GetAdmit() *AdmitCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Admit); ok {
+			return x.Admit
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRevokeUser() *RevokeUserCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_RevokeUser); ok {
+			return x.RevokeUser
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAddClient() *AddClientCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AddClient); ok {
+			return x.AddClient
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetDeleteClient() *DeleteClientCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_DeleteClient); ok {
+			return x.DeleteClient
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetAddCode() *StoredCode {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_AddCode); ok {
+			return x.AddCode
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRedeem() *RedeemCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Redeem); ok {
+			return x.Redeem
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRefresh() *RefreshCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Refresh); ok {
+			return x.Refresh
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetPrune() *PruneCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Prune); ok {
+			return x.Prune
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -271,6 +352,38 @@ type Command_EndBatch struct {
 	EndBatch *EndBatchCommand `protobuf:"bytes,14,opt,name=end_batch,json=endBatch,proto3,oneof"`
 }
 
+type Command_Admit struct {
+	Admit *AdmitCommand `protobuf:"bytes,15,opt,name=admit,proto3,oneof"`
+}
+
+type Command_RevokeUser struct {
+	RevokeUser *RevokeUserCommand `protobuf:"bytes,16,opt,name=revoke_user,json=revokeUser,proto3,oneof"`
+}
+
+type Command_AddClient struct {
+	AddClient *AddClientCommand `protobuf:"bytes,17,opt,name=add_client,json=addClient,proto3,oneof"`
+}
+
+type Command_DeleteClient struct {
+	DeleteClient *DeleteClientCommand `protobuf:"bytes,18,opt,name=delete_client,json=deleteClient,proto3,oneof"`
+}
+
+type Command_AddCode struct {
+	AddCode *StoredCode `protobuf:"bytes,19,opt,name=add_code,json=addCode,proto3,oneof"`
+}
+
+type Command_Redeem struct {
+	Redeem *RedeemCommand `protobuf:"bytes,20,opt,name=redeem,proto3,oneof"`
+}
+
+type Command_Refresh struct {
+	Refresh *RefreshCommand `protobuf:"bytes,21,opt,name=refresh,proto3,oneof"`
+}
+
+type Command_Prune struct {
+	Prune *PruneCommand `protobuf:"bytes,22,opt,name=prune,proto3,oneof"`
+}
+
 func (*Command_AddToken) isCommand_Kind() {}
 
 func (*Command_NoteUse) isCommand_Kind() {}
@@ -299,13 +412,33 @@ func (*Command_BeginBatch) isCommand_Kind() {}
 
 func (*Command_EndBatch) isCommand_Kind() {}
 
+func (*Command_Admit) isCommand_Kind() {}
+
+func (*Command_RevokeUser) isCommand_Kind() {}
+
+func (*Command_AddClient) isCommand_Kind() {}
+
+func (*Command_DeleteClient) isCommand_Kind() {}
+
+func (*Command_AddCode) isCommand_Kind() {}
+
+func (*Command_Redeem) isCommand_Kind() {}
+
+func (*Command_Refresh) isCommand_Kind() {}
+
+func (*Command_Prune) isCommand_Kind() {}
+
 // StoredToken is a token's record on disk.
 type StoredToken struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without its count of sessions, which the index keeps.
 	Token *Token `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	// The SHA-256 of the bearer token.
-	Hash          []byte `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// The SHA-256 of an API token, or of the part that a grant's refresh tokens share.
+	Hash []byte `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// A grant's access tokens, or the spellings of a JWT. The oldest is first.
+	Credentials []*Credential `protobuf:"bytes,3,rep,name=credentials,proto3" json:"credentials,omitempty"`
+	// Those of a grant's refresh tokens that may still be honoured.
+	RefreshTokens []*RefreshToken `protobuf:"bytes,4,rep,name=refresh_tokens,json=refreshTokens,proto3" json:"refresh_tokens,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +487,830 @@ func (x *StoredToken) GetHash() []byte {
 	return nil
 }
 
+func (x *StoredToken) GetCredentials() []*Credential {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
+func (x *StoredToken) GetRefreshTokens() []*RefreshToken {
+	if x != nil {
+		return x.RefreshTokens
+	}
+	return nil
+}
+
+// Credential is a bearer token that stands for a record with another id.
+type Credential struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What edges cache their verdict under.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The SHA-256 of an access token. A JWT has its signature instead.
+	Hash      []byte                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Empty for all of the record's.
+	Scopes        []string `protobuf:"bytes,4,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Credential) Reset() {
+	*x = Credential{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Credential) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Credential) ProtoMessage() {}
+
+func (x *Credential) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Credential.ProtoReflect.Descriptor instead.
+func (*Credential) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Credential) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Credential) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *Credential) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Credential) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+// RefreshToken is one refresh token of a grant.
+type RefreshToken struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Hash          []byte                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	SpentAt       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=spent_at,json=spentAt,proto3" json:"spent_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefreshToken) Reset() {
+	*x = RefreshToken{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefreshToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefreshToken) ProtoMessage() {}
+
+func (x *RefreshToken) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefreshToken.ProtoReflect.Descriptor instead.
+func (*RefreshToken) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RefreshToken) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *RefreshToken) GetSpentAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpentAt
+	}
+	return nil
+}
+
+// StoredClient is a registered client on disk.
+type StoredClient struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Client *Client                `protobuf:"bytes,1,opt,name=client,proto3" json:"client,omitempty"`
+	// Empty for a public client.
+	SecretHash    []byte `protobuf:"bytes,2,opt,name=secret_hash,json=secretHash,proto3" json:"secret_hash,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredClient) Reset() {
+	*x = StoredClient{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredClient) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredClient) ProtoMessage() {}
+
+func (x *StoredClient) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredClient.ProtoReflect.Descriptor instead.
+func (*StoredClient) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StoredClient) GetClient() *Client {
+	if x != nil {
+		return x.Client
+	}
+	return nil
+}
+
+func (x *StoredClient) GetSecretHash() []byte {
+	if x != nil {
+		return x.SecretHash
+	}
+	return nil
+}
+
+// StoredCode is a consent that waits for its client.
+type StoredCode struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Hash  []byte                 `protobuf:"bytes,1,opt,name=hash,proto3" json:"hash,omitempty"`
+	// What was consented to, without an id or times.
+	Grant         *Token                 `protobuf:"bytes,2,opt,name=grant,proto3" json:"grant,omitempty"`
+	RedirectUri   string                 `protobuf:"bytes,3,opt,name=redirect_uri,json=redirectUri,proto3" json:"redirect_uri,omitempty"`
+	CodeChallenge string                 `protobuf:"bytes,4,opt,name=code_challenge,json=codeChallenge,proto3" json:"code_challenge,omitempty"`
+	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Set once the code is redeemed.
+	GrantId       string `protobuf:"bytes,6,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StoredCode) Reset() {
+	*x = StoredCode{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StoredCode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StoredCode) ProtoMessage() {}
+
+func (x *StoredCode) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StoredCode.ProtoReflect.Descriptor instead.
+func (*StoredCode) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *StoredCode) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *StoredCode) GetGrant() *Token {
+	if x != nil {
+		return x.Grant
+	}
+	return nil
+}
+
+func (x *StoredCode) GetRedirectUri() string {
+	if x != nil {
+		return x.RedirectUri
+	}
+	return ""
+}
+
+func (x *StoredCode) GetCodeChallenge() string {
+	if x != nil {
+		return x.CodeChallenge
+	}
+	return ""
+}
+
+func (x *StoredCode) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *StoredCode) GetGrantId() string {
+	if x != nil {
+		return x.GrantId
+	}
+	return ""
+}
+
+// AdmitCommand records a JWT whose signature and claims are good.
+type AdmitCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	CredentialId  string                 `protobuf:"bytes,2,opt,name=credential_id,json=credentialId,proto3" json:"credential_id,omitempty"`
+	IssuedAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=issued_at,json=issuedAt,proto3" json:"issued_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdmitCommand) Reset() {
+	*x = AdmitCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdmitCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdmitCommand) ProtoMessage() {}
+
+func (x *AdmitCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdmitCommand.ProtoReflect.Descriptor instead.
+func (*AdmitCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AdmitCommand) GetToken() *Token {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
+func (x *AdmitCommand) GetCredentialId() string {
+	if x != nil {
+		return x.CredentialId
+	}
+	return ""
+}
+
+func (x *AdmitCommand) GetIssuedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.IssuedAt
+	}
+	return nil
+}
+
+// RevokeUserCommand revokes all that a user has, and the JWTs issued until now.
+type RevokeUserCommand struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Subject string                 `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Empty for every issuer.
+	Issuer        string                 `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeUserCommand) Reset() {
+	*x = RevokeUserCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeUserCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeUserCommand) ProtoMessage() {}
+
+func (x *RevokeUserCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeUserCommand.ProtoReflect.Descriptor instead.
+func (*RevokeUserCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RevokeUserCommand) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *RevokeUserCommand) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *RevokeUserCommand) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+// AddClientCommand registers a client.
+type AddClientCommand struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Client *StoredClient          `protobuf:"bytes,1,opt,name=client,proto3" json:"client,omitempty"`
+	// The cap on dynamic clients that have never had a grant.
+	Limit         uint64 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AddClientCommand) Reset() {
+	*x = AddClientCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AddClientCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AddClientCommand) ProtoMessage() {}
+
+func (x *AddClientCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AddClientCommand.ProtoReflect.Descriptor instead.
+func (*AddClientCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *AddClientCommand) GetClient() *StoredClient {
+	if x != nil {
+		return x.Client
+	}
+	return nil
+}
+
+func (x *AddClientCommand) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// DeleteClientCommand forgets a client and revokes its grants.
+type DeleteClientCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteClientCommand) Reset() {
+	*x = DeleteClientCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteClientCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteClientCommand) ProtoMessage() {}
+
+func (x *DeleteClientCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteClientCommand.ProtoReflect.Descriptor instead.
+func (*DeleteClientCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *DeleteClientCommand) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *DeleteClientCommand) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+// Issuance is what redeeming and refreshing share: who asks, and what they get.
+type Issuance struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	At       *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	ClientId string                 `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// Empty if the client showed no secret.
+	ClientSecretHash []byte `protobuf:"bytes,3,opt,name=client_secret_hash,json=clientSecretHash,proto3" json:"client_secret_hash,omitempty"`
+	// Empty if the client named none.
+	Resource  string `protobuf:"bytes,4,opt,name=resource,proto3" json:"resource,omitempty"`
+	GrantId   string `protobuf:"bytes,5,opt,name=grant_id,json=grantId,proto3" json:"grant_id,omitempty"`
+	GrantHash []byte `protobuf:"bytes,6,opt,name=grant_hash,json=grantHash,proto3" json:"grant_hash,omitempty"`
+	// When the grant ends, unless it is refreshed again or its parent ends sooner.
+	GrantExpiresAt   *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=grant_expires_at,json=grantExpiresAt,proto3" json:"grant_expires_at,omitempty"`
+	AccessToken      *Credential            `protobuf:"bytes,8,opt,name=access_token,json=accessToken,proto3" json:"access_token,omitempty"`
+	RefreshTokenHash []byte                 `protobuf:"bytes,9,opt,name=refresh_token_hash,json=refreshTokenHash,proto3" json:"refresh_token_hash,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Issuance) Reset() {
+	*x = Issuance{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Issuance) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Issuance) ProtoMessage() {}
+
+func (x *Issuance) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Issuance.ProtoReflect.Descriptor instead.
+func (*Issuance) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Issuance) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Issuance) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Issuance) GetClientSecretHash() []byte {
+	if x != nil {
+		return x.ClientSecretHash
+	}
+	return nil
+}
+
+func (x *Issuance) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Issuance) GetGrantId() string {
+	if x != nil {
+		return x.GrantId
+	}
+	return ""
+}
+
+func (x *Issuance) GetGrantHash() []byte {
+	if x != nil {
+		return x.GrantHash
+	}
+	return nil
+}
+
+func (x *Issuance) GetGrantExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GrantExpiresAt
+	}
+	return nil
+}
+
+func (x *Issuance) GetAccessToken() *Credential {
+	if x != nil {
+		return x.AccessToken
+	}
+	return nil
+}
+
+func (x *Issuance) GetRefreshTokenHash() []byte {
+	if x != nil {
+		return x.RefreshTokenHash
+	}
+	return nil
+}
+
+// RedeemCommand turns a code into a grant.
+type RedeemCommand struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Issuance *Issuance              `protobuf:"bytes,1,opt,name=issuance,proto3" json:"issuance,omitempty"`
+	CodeHash []byte                 `protobuf:"bytes,2,opt,name=code_hash,json=codeHash,proto3" json:"code_hash,omitempty"`
+	// Computed from the client's verifier.
+	CodeChallenge string `protobuf:"bytes,3,opt,name=code_challenge,json=codeChallenge,proto3" json:"code_challenge,omitempty"`
+	RedirectUri   string `protobuf:"bytes,4,opt,name=redirect_uri,json=redirectUri,proto3" json:"redirect_uri,omitempty"`
+	// The cap on the user's grants.
+	Limit         uint64 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RedeemCommand) Reset() {
+	*x = RedeemCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RedeemCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RedeemCommand) ProtoMessage() {}
+
+func (x *RedeemCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RedeemCommand.ProtoReflect.Descriptor instead.
+func (*RedeemCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RedeemCommand) GetIssuance() *Issuance {
+	if x != nil {
+		return x.Issuance
+	}
+	return nil
+}
+
+func (x *RedeemCommand) GetCodeHash() []byte {
+	if x != nil {
+		return x.CodeHash
+	}
+	return nil
+}
+
+func (x *RedeemCommand) GetCodeChallenge() string {
+	if x != nil {
+		return x.CodeChallenge
+	}
+	return ""
+}
+
+func (x *RedeemCommand) GetRedirectUri() string {
+	if x != nil {
+		return x.RedirectUri
+	}
+	return ""
+}
+
+func (x *RedeemCommand) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// RefreshCommand rotates a grant's refresh token.
+type RefreshCommand struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Issuance *Issuance              `protobuf:"bytes,1,opt,name=issuance,proto3" json:"issuance,omitempty"`
+	// Of the refresh token that the client showed.
+	PresentedHash []byte               `protobuf:"bytes,2,opt,name=presented_hash,json=presentedHash,proto3" json:"presented_hash,omitempty"`
+	Grace         *durationpb.Duration `protobuf:"bytes,3,opt,name=grace,proto3" json:"grace,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefreshCommand) Reset() {
+	*x = RefreshCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefreshCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefreshCommand) ProtoMessage() {}
+
+func (x *RefreshCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefreshCommand.ProtoReflect.Descriptor instead.
+func (*RefreshCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RefreshCommand) GetIssuance() *Issuance {
+	if x != nil {
+		return x.Issuance
+	}
+	return nil
+}
+
+func (x *RefreshCommand) GetPresentedHash() []byte {
+	if x != nil {
+		return x.PresentedHash
+	}
+	return nil
+}
+
+func (x *RefreshCommand) GetGrace() *durationpb.Duration {
+	if x != nil {
+		return x.Grace
+	}
+	return nil
+}
+
+// PruneCommand deletes those of the named records that are still stale.
+type PruneCommand struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	Bucket        string                 `protobuf:"bytes,2,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Keys          [][]byte               `protobuf:"bytes,3,rep,name=keys,proto3" json:"keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneCommand) Reset() {
+	*x = PruneCommand{}
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneCommand) ProtoMessage() {}
+
+func (x *PruneCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneCommand.ProtoReflect.Descriptor instead.
+func (*PruneCommand) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *PruneCommand) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *PruneCommand) GetBucket() string {
+	if x != nil {
+		return x.Bucket
+	}
+	return ""
+}
+
+func (x *PruneCommand) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
 // StoredMode is the switch on disk.
 type StoredMode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -366,7 +1323,7 @@ type StoredMode struct {
 
 func (x *StoredMode) Reset() {
 	*x = StoredMode{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[2]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +1335,7 @@ func (x *StoredMode) String() string {
 func (*StoredMode) ProtoMessage() {}
 
 func (x *StoredMode) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[2]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +1348,7 @@ func (x *StoredMode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredMode.ProtoReflect.Descriptor instead.
 func (*StoredMode) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{2}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *StoredMode) GetMode() Mode {
@@ -419,7 +1376,7 @@ type NoteUseCommand struct {
 
 func (x *NoteUseCommand) Reset() {
 	*x = NoteUseCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[3]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -431,7 +1388,7 @@ func (x *NoteUseCommand) String() string {
 func (*NoteUseCommand) ProtoMessage() {}
 
 func (x *NoteUseCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[3]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -444,7 +1401,7 @@ func (x *NoteUseCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteUseCommand.ProtoReflect.Descriptor instead.
 func (*NoteUseCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{3}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NoteUseCommand) GetTokenId() string {
@@ -461,7 +1418,7 @@ func (x *NoteUseCommand) GetAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// RevokeCommand revokes a token and marks its sessions to be dropped.
+// RevokeCommand revokes a token and its grants, and marks their sessions to be dropped.
 type RevokeCommand struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TokenId       string                 `protobuf:"bytes,1,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
@@ -472,7 +1429,7 @@ type RevokeCommand struct {
 
 func (x *RevokeCommand) Reset() {
 	*x = RevokeCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[4]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +1441,7 @@ func (x *RevokeCommand) String() string {
 func (*RevokeCommand) ProtoMessage() {}
 
 func (x *RevokeCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[4]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +1454,7 @@ func (x *RevokeCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeCommand.ProtoReflect.Descriptor instead.
 func (*RevokeCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{4}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RevokeCommand) GetTokenId() string {
@@ -530,7 +1487,7 @@ type IndexCommand struct {
 
 func (x *IndexCommand) Reset() {
 	*x = IndexCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[5]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +1499,7 @@ func (x *IndexCommand) String() string {
 func (*IndexCommand) ProtoMessage() {}
 
 func (x *IndexCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[5]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +1512,7 @@ func (x *IndexCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexCommand.ProtoReflect.Descriptor instead.
 func (*IndexCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{5}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *IndexCommand) GetTokenId() string {
@@ -604,7 +1561,7 @@ type NoteActivityCommand struct {
 
 func (x *NoteActivityCommand) Reset() {
 	*x = NoteActivityCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[6]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -616,7 +1573,7 @@ func (x *NoteActivityCommand) String() string {
 func (*NoteActivityCommand) ProtoMessage() {}
 
 func (x *NoteActivityCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[6]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -629,7 +1586,7 @@ func (x *NoteActivityCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteActivityCommand.ProtoReflect.Descriptor instead.
 func (*NoteActivityCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *NoteActivityCommand) GetSession() string {
@@ -656,7 +1613,7 @@ type UnindexCommand struct {
 
 func (x *UnindexCommand) Reset() {
 	*x = UnindexCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[7]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +1625,7 @@ func (x *UnindexCommand) String() string {
 func (*UnindexCommand) ProtoMessage() {}
 
 func (x *UnindexCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[7]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +1638,7 @@ func (x *UnindexCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnindexCommand.ProtoReflect.Descriptor instead.
 func (*UnindexCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UnindexCommand) GetSessions() []string {
@@ -706,7 +1663,7 @@ type JoinCommand struct {
 
 func (x *JoinCommand) Reset() {
 	*x = JoinCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[8]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +1675,7 @@ func (x *JoinCommand) String() string {
 func (*JoinCommand) ProtoMessage() {}
 
 func (x *JoinCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[8]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +1688,7 @@ func (x *JoinCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinCommand.ProtoReflect.Descriptor instead.
 func (*JoinCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *JoinCommand) GetName() string {
@@ -771,7 +1728,7 @@ type ResetShardCommand struct {
 
 func (x *ResetShardCommand) Reset() {
 	*x = ResetShardCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +1740,7 @@ func (x *ResetShardCommand) String() string {
 func (*ResetShardCommand) ProtoMessage() {}
 
 func (x *ResetShardCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[9]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +1753,7 @@ func (x *ResetShardCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetShardCommand.ProtoReflect.Descriptor instead.
 func (*ResetShardCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 // StoredChange is the latest change of shards on disk.
@@ -815,7 +1772,7 @@ type StoredChange struct {
 
 func (x *StoredChange) Reset() {
 	*x = StoredChange{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +1784,7 @@ func (x *StoredChange) String() string {
 func (*StoredChange) ProtoMessage() {}
 
 func (x *StoredChange) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[10]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +1797,7 @@ func (x *StoredChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoredChange.ProtoReflect.Descriptor instead.
 func (*StoredChange) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StoredChange) GetProgress() *v1.ShardChange {
@@ -884,7 +1841,7 @@ type Batch struct {
 
 func (x *Batch) Reset() {
 	*x = Batch{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1853,7 @@ func (x *Batch) String() string {
 func (*Batch) ProtoMessage() {}
 
 func (x *Batch) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[11]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1866,7 @@ func (x *Batch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Batch.ProtoReflect.Descriptor instead.
 func (*Batch) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Batch) GetSlots() []uint32 {
@@ -953,7 +1910,7 @@ type EndBatchCommand struct {
 
 func (x *EndBatchCommand) Reset() {
 	*x = EndBatchCommand{}
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1922,7 @@ func (x *EndBatchCommand) String() string {
 func (*EndBatchCommand) ProtoMessage() {}
 
 func (x *EndBatchCommand) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[12]
+	mi := &file_holdfast_auth_v1_storage_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1935,7 @@ func (x *EndBatchCommand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndBatchCommand.ProtoReflect.Descriptor instead.
 func (*EndBatchCommand) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_holdfast_auth_v1_storage_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EndBatchCommand) GetEpoch() uint64 {
@@ -1006,7 +1963,7 @@ var File_holdfast_auth_v1_storage_proto protoreflect.FileDescriptor
 
 const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x1eholdfast/auth/v1/storage.proto\x12\x10holdfast.auth.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\"\x97\a\n" +
+	"\x1eholdfast/auth/v1/storage.proto\x12\x10holdfast.auth.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bholdfast/auth/v1/auth.proto\x1a\x1choldfast/auth/v1/oauth.proto\x1a holdfast/cluster/v1/shards.proto\"\x96\v\n" +
 	"\aCommand\x12<\n" +
 	"\tadd_token\x18\x01 \x01(\v2\x1d.holdfast.auth.v1.StoredTokenH\x00R\baddToken\x12=\n" +
 	"\bnote_use\x18\x02 \x01(\v2 .holdfast.auth.v1.NoteUseCommandH\x00R\anoteUse\x129\n" +
@@ -1024,11 +1981,85 @@ const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\fremove_shard\x18\f \x01(\v2$.holdfast.auth.v1.RemoveShardRequestH\x00R\vremoveShard\x12:\n" +
 	"\vbegin_batch\x18\r \x01(\v2\x17.holdfast.auth.v1.BatchH\x00R\n" +
 	"beginBatch\x12@\n" +
-	"\tend_batch\x18\x0e \x01(\v2!.holdfast.auth.v1.EndBatchCommandH\x00R\bendBatchB\x06\n" +
-	"\x04kind\"P\n" +
+	"\tend_batch\x18\x0e \x01(\v2!.holdfast.auth.v1.EndBatchCommandH\x00R\bendBatch\x126\n" +
+	"\x05admit\x18\x0f \x01(\v2\x1e.holdfast.auth.v1.AdmitCommandH\x00R\x05admit\x12F\n" +
+	"\vrevoke_user\x18\x10 \x01(\v2#.holdfast.auth.v1.RevokeUserCommandH\x00R\n" +
+	"revokeUser\x12C\n" +
+	"\n" +
+	"add_client\x18\x11 \x01(\v2\".holdfast.auth.v1.AddClientCommandH\x00R\taddClient\x12L\n" +
+	"\rdelete_client\x18\x12 \x01(\v2%.holdfast.auth.v1.DeleteClientCommandH\x00R\fdeleteClient\x129\n" +
+	"\badd_code\x18\x13 \x01(\v2\x1c.holdfast.auth.v1.StoredCodeH\x00R\aaddCode\x129\n" +
+	"\x06redeem\x18\x14 \x01(\v2\x1f.holdfast.auth.v1.RedeemCommandH\x00R\x06redeem\x12<\n" +
+	"\arefresh\x18\x15 \x01(\v2 .holdfast.auth.v1.RefreshCommandH\x00R\arefresh\x126\n" +
+	"\x05prune\x18\x16 \x01(\v2\x1e.holdfast.auth.v1.PruneCommandH\x00R\x05pruneB\x06\n" +
+	"\x04kind\"\xd7\x01\n" +
 	"\vStoredToken\x12-\n" +
 	"\x05token\x18\x01 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05token\x12\x12\n" +
-	"\x04hash\x18\x02 \x01(\fR\x04hash\"V\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\x12>\n" +
+	"\vcredentials\x18\x03 \x03(\v2\x1c.holdfast.auth.v1.CredentialR\vcredentials\x12E\n" +
+	"\x0erefresh_tokens\x18\x04 \x03(\v2\x1e.holdfast.auth.v1.RefreshTokenR\rrefreshTokens\"\x83\x01\n" +
+	"\n" +
+	"Credential\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\x129\n" +
+	"\n" +
+	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x16\n" +
+	"\x06scopes\x18\x04 \x03(\tR\x06scopes\"Y\n" +
+	"\fRefreshToken\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash\x125\n" +
+	"\bspent_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aspentAt\"a\n" +
+	"\fStoredClient\x120\n" +
+	"\x06client\x18\x01 \x01(\v2\x18.holdfast.auth.v1.ClientR\x06client\x12\x1f\n" +
+	"\vsecret_hash\x18\x02 \x01(\fR\n" +
+	"secretHash\"\xef\x01\n" +
+	"\n" +
+	"StoredCode\x12\x12\n" +
+	"\x04hash\x18\x01 \x01(\fR\x04hash\x12-\n" +
+	"\x05grant\x18\x02 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05grant\x12!\n" +
+	"\fredirect_uri\x18\x03 \x01(\tR\vredirectUri\x12%\n" +
+	"\x0ecode_challenge\x18\x04 \x01(\tR\rcodeChallenge\x129\n" +
+	"\n" +
+	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x19\n" +
+	"\bgrant_id\x18\x06 \x01(\tR\agrantId\"\x9b\x01\n" +
+	"\fAdmitCommand\x12-\n" +
+	"\x05token\x18\x01 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05token\x12#\n" +
+	"\rcredential_id\x18\x02 \x01(\tR\fcredentialId\x127\n" +
+	"\tissued_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bissuedAt\"q\n" +
+	"\x11RevokeUserCommand\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
+	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12*\n" +
+	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"`\n" +
+	"\x10AddClientCommand\x126\n" +
+	"\x06client\x18\x01 \x01(\v2\x1e.holdfast.auth.v1.StoredClientR\x06client\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x04R\x05limit\"Q\n" +
+	"\x13DeleteClientCommand\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
+	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\x8c\x03\n" +
+	"\bIssuance\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x1b\n" +
+	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12,\n" +
+	"\x12client_secret_hash\x18\x03 \x01(\fR\x10clientSecretHash\x12\x1a\n" +
+	"\bresource\x18\x04 \x01(\tR\bresource\x12\x19\n" +
+	"\bgrant_id\x18\x05 \x01(\tR\agrantId\x12\x1d\n" +
+	"\n" +
+	"grant_hash\x18\x06 \x01(\fR\tgrantHash\x12D\n" +
+	"\x10grant_expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x0egrantExpiresAt\x12?\n" +
+	"\faccess_token\x18\b \x01(\v2\x1c.holdfast.auth.v1.CredentialR\vaccessToken\x12,\n" +
+	"\x12refresh_token_hash\x18\t \x01(\fR\x10refreshTokenHash\"\xc4\x01\n" +
+	"\rRedeemCommand\x126\n" +
+	"\bissuance\x18\x01 \x01(\v2\x1a.holdfast.auth.v1.IssuanceR\bissuance\x12\x1b\n" +
+	"\tcode_hash\x18\x02 \x01(\fR\bcodeHash\x12%\n" +
+	"\x0ecode_challenge\x18\x03 \x01(\tR\rcodeChallenge\x12!\n" +
+	"\fredirect_uri\x18\x04 \x01(\tR\vredirectUri\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\x04R\x05limit\"\xa0\x01\n" +
+	"\x0eRefreshCommand\x126\n" +
+	"\bissuance\x18\x01 \x01(\v2\x1a.holdfast.auth.v1.IssuanceR\bissuance\x12%\n" +
+	"\x0epresented_hash\x18\x02 \x01(\fR\rpresentedHash\x12/\n" +
+	"\x05grace\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x05grace\"f\n" +
+	"\fPruneCommand\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
+	"\x06bucket\x18\x02 \x01(\tR\x06bucket\x12\x12\n" +
+	"\x04keys\x18\x03 \x03(\fR\x04keys\"V\n" +
 	"\n" +
 	"StoredMode\x12*\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x16.holdfast.auth.v1.ModeR\x04mode\x12\x1c\n" +
@@ -1085,59 +2116,100 @@ func file_holdfast_auth_v1_storage_proto_rawDescGZIP() []byte {
 	return file_holdfast_auth_v1_storage_proto_rawDescData
 }
 
-var file_holdfast_auth_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_holdfast_auth_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_holdfast_auth_v1_storage_proto_goTypes = []any{
 	(*Command)(nil),               // 0: holdfast.auth.v1.Command
 	(*StoredToken)(nil),           // 1: holdfast.auth.v1.StoredToken
-	(*StoredMode)(nil),            // 2: holdfast.auth.v1.StoredMode
-	(*NoteUseCommand)(nil),        // 3: holdfast.auth.v1.NoteUseCommand
-	(*RevokeCommand)(nil),         // 4: holdfast.auth.v1.RevokeCommand
-	(*IndexCommand)(nil),          // 5: holdfast.auth.v1.IndexCommand
-	(*NoteActivityCommand)(nil),   // 6: holdfast.auth.v1.NoteActivityCommand
-	(*UnindexCommand)(nil),        // 7: holdfast.auth.v1.UnindexCommand
-	(*JoinCommand)(nil),           // 8: holdfast.auth.v1.JoinCommand
-	(*ResetShardCommand)(nil),     // 9: holdfast.auth.v1.ResetShardCommand
-	(*StoredChange)(nil),          // 10: holdfast.auth.v1.StoredChange
-	(*Batch)(nil),                 // 11: holdfast.auth.v1.Batch
-	(*EndBatchCommand)(nil),       // 12: holdfast.auth.v1.EndBatchCommand
-	(*v1.Shard)(nil),              // 13: holdfast.cluster.v1.Shard
-	(*AddShardRequest)(nil),       // 14: holdfast.auth.v1.AddShardRequest
-	(*RemoveShardRequest)(nil),    // 15: holdfast.auth.v1.RemoveShardRequest
-	(*Token)(nil),                 // 16: holdfast.auth.v1.Token
-	(Mode)(0),                     // 17: holdfast.auth.v1.Mode
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*v1.ShardMap)(nil),           // 19: holdfast.cluster.v1.ShardMap
-	(*v1.ShardChange)(nil),        // 20: holdfast.cluster.v1.ShardChange
+	(*Credential)(nil),            // 2: holdfast.auth.v1.Credential
+	(*RefreshToken)(nil),          // 3: holdfast.auth.v1.RefreshToken
+	(*StoredClient)(nil),          // 4: holdfast.auth.v1.StoredClient
+	(*StoredCode)(nil),            // 5: holdfast.auth.v1.StoredCode
+	(*AdmitCommand)(nil),          // 6: holdfast.auth.v1.AdmitCommand
+	(*RevokeUserCommand)(nil),     // 7: holdfast.auth.v1.RevokeUserCommand
+	(*AddClientCommand)(nil),      // 8: holdfast.auth.v1.AddClientCommand
+	(*DeleteClientCommand)(nil),   // 9: holdfast.auth.v1.DeleteClientCommand
+	(*Issuance)(nil),              // 10: holdfast.auth.v1.Issuance
+	(*RedeemCommand)(nil),         // 11: holdfast.auth.v1.RedeemCommand
+	(*RefreshCommand)(nil),        // 12: holdfast.auth.v1.RefreshCommand
+	(*PruneCommand)(nil),          // 13: holdfast.auth.v1.PruneCommand
+	(*StoredMode)(nil),            // 14: holdfast.auth.v1.StoredMode
+	(*NoteUseCommand)(nil),        // 15: holdfast.auth.v1.NoteUseCommand
+	(*RevokeCommand)(nil),         // 16: holdfast.auth.v1.RevokeCommand
+	(*IndexCommand)(nil),          // 17: holdfast.auth.v1.IndexCommand
+	(*NoteActivityCommand)(nil),   // 18: holdfast.auth.v1.NoteActivityCommand
+	(*UnindexCommand)(nil),        // 19: holdfast.auth.v1.UnindexCommand
+	(*JoinCommand)(nil),           // 20: holdfast.auth.v1.JoinCommand
+	(*ResetShardCommand)(nil),     // 21: holdfast.auth.v1.ResetShardCommand
+	(*StoredChange)(nil),          // 22: holdfast.auth.v1.StoredChange
+	(*Batch)(nil),                 // 23: holdfast.auth.v1.Batch
+	(*EndBatchCommand)(nil),       // 24: holdfast.auth.v1.EndBatchCommand
+	(*v1.Shard)(nil),              // 25: holdfast.cluster.v1.Shard
+	(*AddShardRequest)(nil),       // 26: holdfast.auth.v1.AddShardRequest
+	(*RemoveShardRequest)(nil),    // 27: holdfast.auth.v1.RemoveShardRequest
+	(*Token)(nil),                 // 28: holdfast.auth.v1.Token
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Client)(nil),                // 30: holdfast.auth.v1.Client
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(Mode)(0),                     // 32: holdfast.auth.v1.Mode
+	(*v1.ShardMap)(nil),           // 33: holdfast.cluster.v1.ShardMap
+	(*v1.ShardChange)(nil),        // 34: holdfast.cluster.v1.ShardChange
 }
 var file_holdfast_auth_v1_storage_proto_depIdxs = []int32{
 	1,  // 0: holdfast.auth.v1.Command.add_token:type_name -> holdfast.auth.v1.StoredToken
-	3,  // 1: holdfast.auth.v1.Command.note_use:type_name -> holdfast.auth.v1.NoteUseCommand
-	4,  // 2: holdfast.auth.v1.Command.revoke:type_name -> holdfast.auth.v1.RevokeCommand
-	5,  // 3: holdfast.auth.v1.Command.index:type_name -> holdfast.auth.v1.IndexCommand
-	6,  // 4: holdfast.auth.v1.Command.note_activity:type_name -> holdfast.auth.v1.NoteActivityCommand
-	7,  // 5: holdfast.auth.v1.Command.unindex:type_name -> holdfast.auth.v1.UnindexCommand
-	2,  // 6: holdfast.auth.v1.Command.set_mode:type_name -> holdfast.auth.v1.StoredMode
-	8,  // 7: holdfast.auth.v1.Command.join:type_name -> holdfast.auth.v1.JoinCommand
-	13, // 8: holdfast.auth.v1.Command.confirm_address:type_name -> holdfast.cluster.v1.Shard
-	9,  // 9: holdfast.auth.v1.Command.reset_shard:type_name -> holdfast.auth.v1.ResetShardCommand
-	14, // 10: holdfast.auth.v1.Command.add_shard:type_name -> holdfast.auth.v1.AddShardRequest
-	15, // 11: holdfast.auth.v1.Command.remove_shard:type_name -> holdfast.auth.v1.RemoveShardRequest
-	11, // 12: holdfast.auth.v1.Command.begin_batch:type_name -> holdfast.auth.v1.Batch
-	12, // 13: holdfast.auth.v1.Command.end_batch:type_name -> holdfast.auth.v1.EndBatchCommand
-	16, // 14: holdfast.auth.v1.StoredToken.token:type_name -> holdfast.auth.v1.Token
-	17, // 15: holdfast.auth.v1.StoredMode.mode:type_name -> holdfast.auth.v1.Mode
-	18, // 16: holdfast.auth.v1.NoteUseCommand.at:type_name -> google.protobuf.Timestamp
-	18, // 17: holdfast.auth.v1.RevokeCommand.at:type_name -> google.protobuf.Timestamp
-	18, // 18: holdfast.auth.v1.IndexCommand.at:type_name -> google.protobuf.Timestamp
-	18, // 19: holdfast.auth.v1.NoteActivityCommand.at:type_name -> google.protobuf.Timestamp
-	19, // 20: holdfast.auth.v1.JoinCommand.proposal:type_name -> holdfast.cluster.v1.ShardMap
-	20, // 21: holdfast.auth.v1.StoredChange.progress:type_name -> holdfast.cluster.v1.ShardChange
-	11, // 22: holdfast.auth.v1.StoredChange.batch:type_name -> holdfast.auth.v1.Batch
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 1: holdfast.auth.v1.Command.note_use:type_name -> holdfast.auth.v1.NoteUseCommand
+	16, // 2: holdfast.auth.v1.Command.revoke:type_name -> holdfast.auth.v1.RevokeCommand
+	17, // 3: holdfast.auth.v1.Command.index:type_name -> holdfast.auth.v1.IndexCommand
+	18, // 4: holdfast.auth.v1.Command.note_activity:type_name -> holdfast.auth.v1.NoteActivityCommand
+	19, // 5: holdfast.auth.v1.Command.unindex:type_name -> holdfast.auth.v1.UnindexCommand
+	14, // 6: holdfast.auth.v1.Command.set_mode:type_name -> holdfast.auth.v1.StoredMode
+	20, // 7: holdfast.auth.v1.Command.join:type_name -> holdfast.auth.v1.JoinCommand
+	25, // 8: holdfast.auth.v1.Command.confirm_address:type_name -> holdfast.cluster.v1.Shard
+	21, // 9: holdfast.auth.v1.Command.reset_shard:type_name -> holdfast.auth.v1.ResetShardCommand
+	26, // 10: holdfast.auth.v1.Command.add_shard:type_name -> holdfast.auth.v1.AddShardRequest
+	27, // 11: holdfast.auth.v1.Command.remove_shard:type_name -> holdfast.auth.v1.RemoveShardRequest
+	23, // 12: holdfast.auth.v1.Command.begin_batch:type_name -> holdfast.auth.v1.Batch
+	24, // 13: holdfast.auth.v1.Command.end_batch:type_name -> holdfast.auth.v1.EndBatchCommand
+	6,  // 14: holdfast.auth.v1.Command.admit:type_name -> holdfast.auth.v1.AdmitCommand
+	7,  // 15: holdfast.auth.v1.Command.revoke_user:type_name -> holdfast.auth.v1.RevokeUserCommand
+	8,  // 16: holdfast.auth.v1.Command.add_client:type_name -> holdfast.auth.v1.AddClientCommand
+	9,  // 17: holdfast.auth.v1.Command.delete_client:type_name -> holdfast.auth.v1.DeleteClientCommand
+	5,  // 18: holdfast.auth.v1.Command.add_code:type_name -> holdfast.auth.v1.StoredCode
+	11, // 19: holdfast.auth.v1.Command.redeem:type_name -> holdfast.auth.v1.RedeemCommand
+	12, // 20: holdfast.auth.v1.Command.refresh:type_name -> holdfast.auth.v1.RefreshCommand
+	13, // 21: holdfast.auth.v1.Command.prune:type_name -> holdfast.auth.v1.PruneCommand
+	28, // 22: holdfast.auth.v1.StoredToken.token:type_name -> holdfast.auth.v1.Token
+	2,  // 23: holdfast.auth.v1.StoredToken.credentials:type_name -> holdfast.auth.v1.Credential
+	3,  // 24: holdfast.auth.v1.StoredToken.refresh_tokens:type_name -> holdfast.auth.v1.RefreshToken
+	29, // 25: holdfast.auth.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	29, // 26: holdfast.auth.v1.RefreshToken.spent_at:type_name -> google.protobuf.Timestamp
+	30, // 27: holdfast.auth.v1.StoredClient.client:type_name -> holdfast.auth.v1.Client
+	28, // 28: holdfast.auth.v1.StoredCode.grant:type_name -> holdfast.auth.v1.Token
+	29, // 29: holdfast.auth.v1.StoredCode.expires_at:type_name -> google.protobuf.Timestamp
+	28, // 30: holdfast.auth.v1.AdmitCommand.token:type_name -> holdfast.auth.v1.Token
+	29, // 31: holdfast.auth.v1.AdmitCommand.issued_at:type_name -> google.protobuf.Timestamp
+	29, // 32: holdfast.auth.v1.RevokeUserCommand.at:type_name -> google.protobuf.Timestamp
+	4,  // 33: holdfast.auth.v1.AddClientCommand.client:type_name -> holdfast.auth.v1.StoredClient
+	29, // 34: holdfast.auth.v1.DeleteClientCommand.at:type_name -> google.protobuf.Timestamp
+	29, // 35: holdfast.auth.v1.Issuance.at:type_name -> google.protobuf.Timestamp
+	29, // 36: holdfast.auth.v1.Issuance.grant_expires_at:type_name -> google.protobuf.Timestamp
+	2,  // 37: holdfast.auth.v1.Issuance.access_token:type_name -> holdfast.auth.v1.Credential
+	10, // 38: holdfast.auth.v1.RedeemCommand.issuance:type_name -> holdfast.auth.v1.Issuance
+	10, // 39: holdfast.auth.v1.RefreshCommand.issuance:type_name -> holdfast.auth.v1.Issuance
+	31, // 40: holdfast.auth.v1.RefreshCommand.grace:type_name -> google.protobuf.Duration
+	29, // 41: holdfast.auth.v1.PruneCommand.at:type_name -> google.protobuf.Timestamp
+	32, // 42: holdfast.auth.v1.StoredMode.mode:type_name -> holdfast.auth.v1.Mode
+	29, // 43: holdfast.auth.v1.NoteUseCommand.at:type_name -> google.protobuf.Timestamp
+	29, // 44: holdfast.auth.v1.RevokeCommand.at:type_name -> google.protobuf.Timestamp
+	29, // 45: holdfast.auth.v1.IndexCommand.at:type_name -> google.protobuf.Timestamp
+	29, // 46: holdfast.auth.v1.NoteActivityCommand.at:type_name -> google.protobuf.Timestamp
+	33, // 47: holdfast.auth.v1.JoinCommand.proposal:type_name -> holdfast.cluster.v1.ShardMap
+	34, // 48: holdfast.auth.v1.StoredChange.progress:type_name -> holdfast.cluster.v1.ShardChange
+	23, // 49: holdfast.auth.v1.StoredChange.batch:type_name -> holdfast.auth.v1.Batch
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_auth_v1_storage_proto_init() }
@@ -1146,6 +2218,7 @@ func file_holdfast_auth_v1_storage_proto_init() {
 		return
 	}
 	file_holdfast_auth_v1_auth_proto_init()
+	file_holdfast_auth_v1_oauth_proto_init()
 	file_holdfast_auth_v1_storage_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_AddToken)(nil),
 		(*Command_NoteUse)(nil),
@@ -1161,6 +2234,14 @@ func file_holdfast_auth_v1_storage_proto_init() {
 		(*Command_RemoveShard)(nil),
 		(*Command_BeginBatch)(nil),
 		(*Command_EndBatch)(nil),
+		(*Command_Admit)(nil),
+		(*Command_RevokeUser)(nil),
+		(*Command_AddClient)(nil),
+		(*Command_DeleteClient)(nil),
+		(*Command_AddCode)(nil),
+		(*Command_Redeem)(nil),
+		(*Command_Refresh)(nil),
+		(*Command_Prune)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1168,7 +2249,7 @@ func file_holdfast_auth_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_auth_v1_storage_proto_rawDesc), len(file_holdfast_auth_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

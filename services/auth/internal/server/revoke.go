@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,7 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
@@ -23,23 +26,67 @@ const (
 	// dropsPerShard is how many drops one shard is sent at once, to commit together.
 	dropsPerShard   = 128
 	retryDropsEvery = 500 * time.Millisecond
+	// keysPerWithdrawal keeps one message far below what gRPC carries.
+	keysPerWithdrawal = 32768
 )
 
 // RevokeToken implements AuthService.
 func (s *Server) RevokeToken(ctx context.Context, request *authv1.RevokeTokenRequest) (*authv1.RevokeTokenResponse, error) {
-	id := ident.ResolveTokenID(request.GetId())
+	return s.revoke(ctx, ident.ResolveTokenID(request.GetId()), revokedByID)
+}
+
+func (s *Server) revoke(ctx context.Context, id, action string) (*authv1.RevokeTokenResponse, error) {
 	command := &authv1.RevokeCommand{TokenId: id, At: timestamppb.Now()}
-	revoked, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Revoke{Revoke: command}})
+	result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Revoke{Revoke: command}})
 	if err != nil {
 		return nil, err
 	}
-	s.config.Log.Info("token revoked", "token_id", id, "sessions", len(revoked.Drops))
-	// On a repeat too: the first call may not have waited to the end.
-	if err := s.grantor.Withdraw(ctx, id); err != nil {
+	return s.enforce(ctx, result.Revocation, action)
+}
+
+// RevokeUser implements AuthService.
+func (s *Server) RevokeUser(ctx context.Context, request *authv1.RevokeUserRequest) (*authv1.RevokeUserResponse, error) {
+	user := &clusterv1.User{Issuer: request.GetIssuer(), Subject: request.GetSubject()}
+	if err := checkSubject(user.GetSubject()); err != nil {
 		return nil, err
 	}
-	dropped, _ := s.drop(ctx, revoked.Drops) // RetryDrops reports a failure that lasts
-	return &authv1.RevokeTokenResponse{DroppedSessions: uint32(dropped), PendingSessions: uint32(len(revoked.Drops) - dropped)}, nil
+	if len(user.GetIssuer()) > maxURLBytes {
+		return nil, fault.New(fault.Invalid, "the issuer is longer than %d bytes", maxURLBytes)
+	}
+	command := &authv1.RevokeUserCommand{Subject: user.GetSubject(), Issuer: user.GetIssuer(), At: timestamppb.Now()}
+	result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_RevokeUser{RevokeUser: command}})
+	if err != nil {
+		return nil, err
+	}
+	if len(result.Revoked) == 0 { // the JWTs that were never seen here have ended all the same
+		s.record(ctx, audit.Revoke, revokedWithUser, &authv1.Token{User: user})
+	}
+	sessions, err := s.enforce(ctx, result.Revocation, revokedWithUser)
+	if err != nil {
+		return nil, err
+	}
+	return &authv1.RevokeUserResponse{
+		RevokedTokens:   uint32(len(result.Revoked)),
+		DroppedSessions: sessions.GetDroppedSessions(),
+		PendingSessions: sessions.GetPendingSessions(),
+	}, nil
+}
+
+// enforce carries a committed revocation to the lease holders and the shards.
+func (s *Server) enforce(ctx context.Context, revocation state.Revocation, action string) (*authv1.RevokeTokenResponse, error) {
+	for _, token := range revocation.Revoked {
+		s.config.Log.Info("token revoked", "token_id", token.GetId(), "sessions", token.GetSessions(), "action", action)
+		s.record(ctx, audit.Revoke, action, token)
+	}
+	// On a repeat too: the first call may not have waited to the end. A caller that
+	// leaves must not keep the later keys from being announced.
+	for keys := range slices.Chunk(revocation.Keys, keysPerWithdrawal) {
+		if err := s.grantor.Withdraw(context.WithoutCancel(ctx), keys...); err != nil {
+			return nil, err
+		}
+	}
+	dropped, _ := s.drop(ctx, revocation.Drops) // RetryDrops reports a failure that lasts
+	return &authv1.RevokeTokenResponse{DroppedSessions: uint32(dropped), PendingSessions: uint32(len(revocation.Drops) - dropped)}, nil
 }
 
 // RetryDrops works off the pending drops until ctx ends.

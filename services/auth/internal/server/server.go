@@ -14,6 +14,7 @@ import (
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -29,6 +30,7 @@ type Config struct {
 	Dialer              rpc.Dialer
 	MaxSessionsPerToken int
 	Log                 *slog.Logger
+	Audit               *audit.Trail
 }
 
 // A Server answers AuthService from one file.

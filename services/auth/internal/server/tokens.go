@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
@@ -16,6 +17,7 @@ import (
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/store"
@@ -29,6 +31,7 @@ const (
 	maxSubjectBytes = 256
 	maxScopes       = 64
 	maxScopeBytes   = 128
+	maxURLBytes     = 2048
 	maxLifeYears    = 100
 
 	refreshAfter = time.Minute
@@ -50,6 +53,7 @@ func (s *Server) CreateToken(ctx context.Context, request *authv1.CreateTokenReq
 		Id:        ident.TokenID(bearer),
 		User:      &clusterv1.User{Issuer: issuer, Subject: request.GetSubject()},
 		Scopes:    request.GetScopes(),
+		Kind:      authv1.TokenKind_TOKEN_KIND_API,
 		CreatedAt: timestamppb.New(now),
 	}
 	if life := request.GetExpiresIn(); life != nil {
@@ -60,11 +64,19 @@ func (s *Server) CreateToken(ctx context.Context, request *authv1.CreateTokenReq
 		return nil, err
 	}
 	s.config.Log.Info("token created", "token_id", token.GetId(), "subject", request.GetSubject())
+	s.record(ctx, audit.Issue, issuedByOperator, token)
 	return &authv1.CreateTokenResponse{Id: token.GetId(), Token: bearer}, nil
 }
 
 func checkNewToken(request *authv1.CreateTokenRequest) error {
-	subject, scopes, life := request.GetSubject(), request.GetScopes(), request.GetExpiresIn()
+	life := request.GetExpiresIn()
+	if life != nil && (life.CheckValid() != nil || life.AsDuration() <= 0 || life.AsDuration() > maxLifeYears*365*24*time.Hour) {
+		return fault.New(fault.Invalid, "the expiry must be in the future, by %d years at most", maxLifeYears)
+	}
+	return cmp.Or(checkSubject(request.GetSubject()), checkScopes(request.GetScopes()))
+}
+
+func checkSubject(subject string) error {
 	switch {
 	case strings.TrimSpace(subject) == "":
 		return fault.New(fault.Invalid, "a token needs a subject: the name of its user")
@@ -72,10 +84,13 @@ func checkNewToken(request *authv1.CreateTokenRequest) error {
 		return fault.New(fault.Invalid, "the subject is longer than %d bytes", maxSubjectBytes)
 	case strings.ContainsFunc(subject, unicode.IsControl):
 		return fault.New(fault.Invalid, "the subject has a control character")
-	case len(scopes) > maxScopes:
+	}
+	return nil
+}
+
+func checkScopes(scopes []string) error {
+	if len(scopes) > maxScopes {
 		return fault.New(fault.Invalid, "a token may have at most %d scopes", maxScopes)
-	case life != nil && (life.CheckValid() != nil || life.AsDuration() <= 0 || life.AsDuration() > maxLifeYears*365*24*time.Hour):
-		return fault.New(fault.Invalid, "the expiry must be in the future, by %d years at most", maxLifeYears)
 	}
 	if i := slices.IndexFunc(scopes, badScope); i >= 0 {
 		return fault.New(fault.Invalid,
@@ -95,14 +110,35 @@ func hash(bearer string) []byte {
 
 // VerifyToken implements AuthService.
 func (s *Server) VerifyToken(ctx context.Context, request *authv1.VerifyTokenRequest) (*authv1.VerifyTokenResponse, error) {
-	stored, err := s.token(ident.TokenID(request.GetToken()))
+	token, err := s.lookUp(request.GetToken())
 	if err != nil {
 		return nil, err
 	}
-	if subtle.ConstantTimeCompare(stored.GetHash(), hash(request.GetToken())) != 1 {
+	return s.verdict(ctx, token)
+}
+
+// lookUp returns the record of an API token, or of a grant as one of its access
+// tokens shows it.
+func (s *Server) lookUp(bearer string) (*authv1.Token, error) {
+	id := ident.TokenID(bearer)
+	stored, err := s.token(id)
+	if err != nil {
+		return nil, err
+	}
+	token, want := stored.GetToken(), stored.GetHash()
+	if token.GetKind() == authv1.TokenKind_TOKEN_KIND_GRANT {
+		access := state.Credential(stored, id)
+		token, want = state.Narrow(token, access), access.GetHash()
+	}
+	if subtle.ConstantTimeCompare(want, hash(bearer)) != 1 {
 		return nil, state.ErrUnknown
 	}
-	token, now, goodFor := stored.GetToken(), time.Now(), refreshAfter
+	return token, nil
+}
+
+// verdict accepts a genuine token unless it has ended, and notes its use.
+func (s *Server) verdict(ctx context.Context, token *authv1.Token) (*authv1.VerifyTokenResponse, error) {
+	now, goodFor := time.Now(), refreshAfter
 	if token.GetRevokedAt() != nil {
 		return nil, state.ErrRevoked
 	}
@@ -142,7 +178,7 @@ func (s *Server) GetToken(_ context.Context, request *authv1.GetTokenRequest) (*
 }
 
 func (s *Server) token(id string) (*authv1.StoredToken, error) {
-	return read(s.store, func(tx *bbolt.Tx) (*authv1.StoredToken, error) { return state.Token(tx, id) })
+	return read(s.store, func(tx *bbolt.Tx) (*authv1.StoredToken, error) { return state.Token(tx, state.Resolve(tx, id)) })
 }
 
 // ListTokens implements AuthService.

@@ -10,7 +10,6 @@ import (
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -24,6 +23,13 @@ var (
 	claimsBucket     = []byte("claims")     // shard name → an address that it has yet to answer at
 	singletonsBucket = []byte("singletons")
 
+	credentialsBucket = []byte("credentials") // credential id → token id
+	grantsBucket      = []byte("grants")      // user's handle, grant id → nothing
+	cutoffsBucket     = []byte("cutoffs")     // user key → Timestamp up to which their JWTs are refused
+	codesBucket       = []byte("codes")       // hash → StoredCode
+	clientsBucket     = []byte("clients")     // client id → StoredClient
+	unusedBucket      = []byte("unused")      // time of registration, id of a dynamic client that never had a grant → nothing
+
 	modeKey     = []byte("mode")      // StoredMode
 	shardMapKey = []byte("shard-map") // ShardMap
 	changeKey   = []byte("change")    // StoredChange
@@ -35,8 +41,10 @@ type Store = store.Store[*authv1.Command, Result]
 
 // Result is what a command has to report.
 type Result struct {
-	// Drops are the sessions of a revoked token that have yet to be dropped.
-	Drops []ident.Handle
+	Revocation
+	// Token is the record of a JWT that was admitted, or a grant as its new access
+	// token shows it. It is nil if a replay has revoked the grant instead.
+	Token *authv1.Token
 	// Map is the shard map after a join.
 	Map *clusterv1.ShardMap
 	// Change is the change of shards that a command has started or found.
@@ -48,7 +56,10 @@ func Open(path string) (*Store, error) {
 	return store.Open(path, store.Format{
 		Kind:    "auth",
 		Version: 1,
-		Buckets: [][]byte{tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket},
+		Buckets: [][]byte{
+			tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket,
+			credentialsBucket, grantsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
+		},
 	}, apply)
 }
 
@@ -59,7 +70,11 @@ func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
 	case *authv1.Command_NoteUse:
 		err = noteUse(tx, kind.NoteUse)
 	case *authv1.Command_Revoke:
-		result.Drops, err = revoke(tx, kind.Revoke)
+		result.Revocation, err = revokeToken(tx, kind.Revoke)
+	case *authv1.Command_RevokeUser:
+		result.Revocation, err = revokeUser(tx, kind.RevokeUser)
+	case *authv1.Command_Admit:
+		result.Token, err = admit(tx, kind.Admit)
 	case *authv1.Command_Index:
 		err = index(tx, kind.Index)
 	case *authv1.Command_NoteActivity:

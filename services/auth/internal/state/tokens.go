@@ -1,11 +1,15 @@
 package state
 
 import (
+	"cmp"
+	"time"
+
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -69,35 +73,52 @@ func noteUse(tx *bbolt.Tx, command *authv1.NoteUseCommand) error {
 	return putToken(tx, stored)
 }
 
-// revoke leaves the sessions in the index until they are dropped, so a repeat
-// finds those that remain.
-func revoke(tx *bbolt.Tx, command *authv1.RevokeCommand) ([]ident.Handle, error) {
-	stored, err := getToken(tx, command.GetTokenId())
-	if err != nil {
-		return nil, err
-	}
-	var drops []ident.Handle
-	for entry := range Sessions(tx, command.GetTokenId()) {
-		drops = append(drops, entry.Session)
-	}
-	if stored.GetToken().GetRevokedAt() != nil {
-		return drops, nil
-	}
-	for _, session := range drops {
-		if err := tx.Bucket(dropsBucket).Put([]byte(session), []byte{}); err != nil {
-			return nil, err
-		}
-	}
-	stored.Token.RevokedAt = command.GetAt()
-	return drops, putToken(tx, stored)
+// Resolve returns the id of the record that a credential stands for. Any other
+// id stands for itself.
+func Resolve(tx *bbolt.Tx, id string) string {
+	return cmp.Or(string(tx.Bucket(credentialsBucket).Get([]byte(id))), id)
 }
 
-// PendingDrops returns the sessions of revoked tokens that may still exist.
-func PendingDrops(tx *bbolt.Tx) ([]ident.Handle, error) {
-	var drops []ident.Handle
-	err := tx.Bucket(dropsBucket).ForEach(func(session, _ []byte) error {
-		drops = append(drops, ident.Handle(session))
-		return nil
+// Credential returns the credential of a record that has the given id, or nil.
+func Credential(stored *authv1.StoredToken, id string) *authv1.Credential {
+	for _, credential := range stored.GetCredentials() {
+		if credential.GetId() == id {
+			return credential
+		}
+	}
+	return nil
+}
+
+// addCredential leaves it to the caller to put the record.
+func addCredential(tx *bbolt.Tx, stored *authv1.StoredToken, credential *authv1.Credential) error {
+	stored.Credentials = append(stored.Credentials, credential)
+	return tx.Bucket(credentialsBucket).Put([]byte(credential.GetId()), []byte(stored.GetToken().GetId()))
+}
+
+// findTokens reads every record, so it is for what operators do now and then.
+func findTokens(tx *bbolt.Tx, match func(*authv1.Token) bool) (found []*authv1.StoredToken, err error) {
+	err = tx.Bucket(tokensBucket).ForEach(func(_, value []byte) error {
+		stored := new(authv1.StoredToken)
+		err := store.Decode(value, stored)
+		if match(stored.GetToken()) {
+			found = append(found, stored)
+		}
+		return err
 	})
-	return drops, err
+	return found, err
+}
+
+// passed reports whether a moment is set, and is no later than now.
+func passed(moment *timestamppb.Timestamp, now time.Time) bool {
+	return moment != nil && !moment.AsTime().After(now)
+}
+
+// Narrow returns a grant with the expiry and the scopes of one of its access tokens.
+func Narrow(grant *authv1.Token, access *authv1.Credential) *authv1.Token {
+	token := proto.CloneOf(grant)
+	token.ExpiresAt = access.GetExpiresAt()
+	if scopes := access.GetScopes(); len(scopes) > 0 {
+		token.Scopes = scopes
+	}
+	return token
 }

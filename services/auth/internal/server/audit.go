@@ -1,0 +1,29 @@
+package server
+
+import (
+	"context"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
+)
+
+// The actions of audit records.
+const (
+	issuedByOperator = "token/create"
+	issuedForCode    = "grant/create"
+	issuedByRefresh  = "grant/refresh"
+
+	revokedByID       = "token/revoke"
+	revokedWithUser   = "user/revoke"
+	revokedWithClient = "client/delete"
+	revokedByClient   = "grant/revoke"
+	revokedForReplay  = "grant/replay"
+	revokedForRoom    = "grant/evict"
+)
+
+func (s *Server) record(ctx context.Context, event audit.Event, action string, token *authv1.Token) {
+	s.config.Audit.Write(ctx, audit.Record{
+		Event: event, Outcome: audit.OK, Action: action,
+		User: token.GetUser(), TokenID: token.GetId(), ClientID: token.GetClientId(),
+	})
+}
