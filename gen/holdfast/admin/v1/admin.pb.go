@@ -656,7 +656,7 @@ var File_holdfast_admin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1bholdfast/auth/v1/auth.proto\x1a holdfast/cluster/v1/shards.proto\x1a#holdfast/dispatch/v1/dispatch.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
+	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1bholdfast/auth/v1/auth.proto\x1a\x1choldfast/auth/v1/oauth.proto\x1a holdfast/cluster/v1/shards.proto\x1a#holdfast/dispatch/v1/dispatch.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
 	"\x14ListSessionsResponse\x128\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1c.holdfast.session.v1.SessionR\bsessions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
@@ -693,13 +693,17 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\x10DispatcherStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12<\n" +
 	"\tupstreams\x18\x02 \x03(\v2\x1e.holdfast.dispatch.v1.UpstreamR\tupstreams\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\x94\n" +
-	"\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error2\x8d\r\n" +
 	"\fAdminService\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12W\n" +
 	"\n" +
 	"ListTokens\x12#.holdfast.auth.v1.ListTokensRequest\x1a$.holdfast.auth.v1.ListTokensResponse\x12Z\n" +
-	"\vRevokeToken\x12$.holdfast.auth.v1.RevokeTokenRequest\x1a%.holdfast.auth.v1.RevokeTokenResponse\x12a\n" +
+	"\vRevokeToken\x12$.holdfast.auth.v1.RevokeTokenRequest\x1a%.holdfast.auth.v1.RevokeTokenResponse\x12W\n" +
+	"\n" +
+	"RevokeUser\x12#.holdfast.auth.v1.RevokeUserRequest\x1a$.holdfast.auth.v1.RevokeUserResponse\x12c\n" +
+	"\x0eRegisterClient\x12'.holdfast.auth.v1.RegisterClientRequest\x1a(.holdfast.auth.v1.RegisterClientResponse\x12Z\n" +
+	"\vListClients\x12$.holdfast.auth.v1.ListClientsRequest\x1a%.holdfast.auth.v1.ListClientsResponse\x12]\n" +
+	"\fDeleteClient\x12%.holdfast.auth.v1.DeleteClientRequest\x1a&.holdfast.auth.v1.DeleteClientResponse\x12a\n" +
 	"\fListSessions\x12(.holdfast.session.v1.ListSessionsRequest\x1a'.holdfast.admin.v1.ListSessionsResponse\x12[\n" +
 	"\n" +
 	"GetSession\x12&.holdfast.session.v1.GetSessionRequest\x1a%.holdfast.admin.v1.GetSessionResponse\x12\\\n" +
@@ -749,21 +753,29 @@ var file_holdfast_admin_v1_admin_proto_goTypes = []any{
 	(*v13.CreateTokenRequest)(nil),     // 16: holdfast.auth.v1.CreateTokenRequest
 	(*v13.ListTokensRequest)(nil),      // 17: holdfast.auth.v1.ListTokensRequest
 	(*v13.RevokeTokenRequest)(nil),     // 18: holdfast.auth.v1.RevokeTokenRequest
-	(*v1.ListSessionsRequest)(nil),     // 19: holdfast.session.v1.ListSessionsRequest
-	(*v1.GetSessionRequest)(nil),       // 20: holdfast.session.v1.GetSessionRequest
-	(*v13.GetModeRequest)(nil),         // 21: holdfast.auth.v1.GetModeRequest
-	(*v13.SetModeRequest)(nil),         // 22: holdfast.auth.v1.SetModeRequest
-	(*v13.AddShardRequest)(nil),        // 23: holdfast.auth.v1.AddShardRequest
-	(*v13.RemoveShardRequest)(nil),     // 24: holdfast.auth.v1.RemoveShardRequest
-	(*v13.GetShardChangeRequest)(nil),  // 25: holdfast.auth.v1.GetShardChangeRequest
-	(*v13.CreateTokenResponse)(nil),    // 26: holdfast.auth.v1.CreateTokenResponse
-	(*v13.ListTokensResponse)(nil),     // 27: holdfast.auth.v1.ListTokensResponse
-	(*v13.RevokeTokenResponse)(nil),    // 28: holdfast.auth.v1.RevokeTokenResponse
-	(*v13.GetModeResponse)(nil),        // 29: holdfast.auth.v1.GetModeResponse
-	(*v13.SetModeResponse)(nil),        // 30: holdfast.auth.v1.SetModeResponse
-	(*v13.AddShardResponse)(nil),       // 31: holdfast.auth.v1.AddShardResponse
-	(*v13.RemoveShardResponse)(nil),    // 32: holdfast.auth.v1.RemoveShardResponse
-	(*v13.GetShardChangeResponse)(nil), // 33: holdfast.auth.v1.GetShardChangeResponse
+	(*v13.RevokeUserRequest)(nil),      // 19: holdfast.auth.v1.RevokeUserRequest
+	(*v13.RegisterClientRequest)(nil),  // 20: holdfast.auth.v1.RegisterClientRequest
+	(*v13.ListClientsRequest)(nil),     // 21: holdfast.auth.v1.ListClientsRequest
+	(*v13.DeleteClientRequest)(nil),    // 22: holdfast.auth.v1.DeleteClientRequest
+	(*v1.ListSessionsRequest)(nil),     // 23: holdfast.session.v1.ListSessionsRequest
+	(*v1.GetSessionRequest)(nil),       // 24: holdfast.session.v1.GetSessionRequest
+	(*v13.GetModeRequest)(nil),         // 25: holdfast.auth.v1.GetModeRequest
+	(*v13.SetModeRequest)(nil),         // 26: holdfast.auth.v1.SetModeRequest
+	(*v13.AddShardRequest)(nil),        // 27: holdfast.auth.v1.AddShardRequest
+	(*v13.RemoveShardRequest)(nil),     // 28: holdfast.auth.v1.RemoveShardRequest
+	(*v13.GetShardChangeRequest)(nil),  // 29: holdfast.auth.v1.GetShardChangeRequest
+	(*v13.CreateTokenResponse)(nil),    // 30: holdfast.auth.v1.CreateTokenResponse
+	(*v13.ListTokensResponse)(nil),     // 31: holdfast.auth.v1.ListTokensResponse
+	(*v13.RevokeTokenResponse)(nil),    // 32: holdfast.auth.v1.RevokeTokenResponse
+	(*v13.RevokeUserResponse)(nil),     // 33: holdfast.auth.v1.RevokeUserResponse
+	(*v13.RegisterClientResponse)(nil), // 34: holdfast.auth.v1.RegisterClientResponse
+	(*v13.ListClientsResponse)(nil),    // 35: holdfast.auth.v1.ListClientsResponse
+	(*v13.DeleteClientResponse)(nil),   // 36: holdfast.auth.v1.DeleteClientResponse
+	(*v13.GetModeResponse)(nil),        // 37: holdfast.auth.v1.GetModeResponse
+	(*v13.SetModeResponse)(nil),        // 38: holdfast.auth.v1.SetModeResponse
+	(*v13.AddShardResponse)(nil),       // 39: holdfast.auth.v1.AddShardResponse
+	(*v13.RemoveShardResponse)(nil),    // 40: holdfast.auth.v1.RemoveShardResponse
+	(*v13.GetShardChangeResponse)(nil), // 41: holdfast.auth.v1.GetShardChangeResponse
 }
 var file_holdfast_admin_v1_admin_proto_depIdxs = []int32{
 	12, // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
@@ -776,33 +788,41 @@ var file_holdfast_admin_v1_admin_proto_depIdxs = []int32{
 	16, // 7: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
 	17, // 8: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
 	18, // 9: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	19, // 10: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	20, // 11: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	2,  // 12: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
-	21, // 13: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	22, // 14: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	4,  // 15: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
-	23, // 16: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
-	24, // 17: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
-	25, // 18: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
-	7,  // 19: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
-	9,  // 20: holdfast.admin.v1.AdminService.ListUpstreams:input_type -> holdfast.admin.v1.ListUpstreamsRequest
-	26, // 21: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	27, // 22: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	28, // 23: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	0,  // 24: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
-	1,  // 25: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
-	3,  // 26: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
-	29, // 27: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	30, // 28: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	5,  // 29: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
-	31, // 30: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
-	32, // 31: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
-	33, // 32: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
-	8,  // 33: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
-	10, // 34: holdfast.admin.v1.AdminService.ListUpstreams:output_type -> holdfast.admin.v1.ListUpstreamsResponse
-	21, // [21:35] is the sub-list for method output_type
-	7,  // [7:21] is the sub-list for method input_type
+	19, // 10: holdfast.admin.v1.AdminService.RevokeUser:input_type -> holdfast.auth.v1.RevokeUserRequest
+	20, // 11: holdfast.admin.v1.AdminService.RegisterClient:input_type -> holdfast.auth.v1.RegisterClientRequest
+	21, // 12: holdfast.admin.v1.AdminService.ListClients:input_type -> holdfast.auth.v1.ListClientsRequest
+	22, // 13: holdfast.admin.v1.AdminService.DeleteClient:input_type -> holdfast.auth.v1.DeleteClientRequest
+	23, // 14: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	24, // 15: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	2,  // 16: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
+	25, // 17: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	26, // 18: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	4,  // 19: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
+	27, // 20: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	28, // 21: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	29, // 22: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	7,  // 23: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
+	9,  // 24: holdfast.admin.v1.AdminService.ListUpstreams:input_type -> holdfast.admin.v1.ListUpstreamsRequest
+	30, // 25: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	31, // 26: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	32, // 27: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	33, // 28: holdfast.admin.v1.AdminService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
+	34, // 29: holdfast.admin.v1.AdminService.RegisterClient:output_type -> holdfast.auth.v1.RegisterClientResponse
+	35, // 30: holdfast.admin.v1.AdminService.ListClients:output_type -> holdfast.auth.v1.ListClientsResponse
+	36, // 31: holdfast.admin.v1.AdminService.DeleteClient:output_type -> holdfast.auth.v1.DeleteClientResponse
+	0,  // 32: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
+	1,  // 33: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
+	3,  // 34: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
+	37, // 35: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	38, // 36: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	5,  // 37: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
+	39, // 38: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	40, // 39: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	41, // 40: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	8,  // 41: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
+	10, // 42: holdfast.admin.v1.AdminService.ListUpstreams:output_type -> holdfast.admin.v1.ListUpstreamsResponse
+	25, // [25:43] is the sub-list for method output_type
+	7,  // [7:25] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name

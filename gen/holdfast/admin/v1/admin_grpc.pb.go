@@ -24,6 +24,10 @@ const (
 	AdminService_CreateToken_FullMethodName    = "/holdfast.admin.v1.AdminService/CreateToken"
 	AdminService_ListTokens_FullMethodName     = "/holdfast.admin.v1.AdminService/ListTokens"
 	AdminService_RevokeToken_FullMethodName    = "/holdfast.admin.v1.AdminService/RevokeToken"
+	AdminService_RevokeUser_FullMethodName     = "/holdfast.admin.v1.AdminService/RevokeUser"
+	AdminService_RegisterClient_FullMethodName = "/holdfast.admin.v1.AdminService/RegisterClient"
+	AdminService_ListClients_FullMethodName    = "/holdfast.admin.v1.AdminService/ListClients"
+	AdminService_DeleteClient_FullMethodName   = "/holdfast.admin.v1.AdminService/DeleteClient"
 	AdminService_ListSessions_FullMethodName   = "/holdfast.admin.v1.AdminService/ListSessions"
 	AdminService_GetSession_FullMethodName     = "/holdfast.admin.v1.AdminService/GetSession"
 	AdminService_DropSession_FullMethodName    = "/holdfast.admin.v1.AdminService/DropSession"
@@ -50,6 +54,14 @@ type AdminServiceClient interface {
 	ListTokens(ctx context.Context, in *v1.ListTokensRequest, opts ...grpc.CallOption) (*v1.ListTokensResponse, error)
 	// RevokeToken returns once no edge accepts the token.
 	RevokeToken(ctx context.Context, in *v1.RevokeTokenRequest, opts ...grpc.CallOption) (*v1.RevokeTokenResponse, error)
+	// RevokeUser ends every token, grant and JWT that a user has.
+	RevokeUser(ctx context.Context, in *v1.RevokeUserRequest, opts ...grpc.CallOption) (*v1.RevokeUserResponse, error)
+	// RegisterClient registers an OAuth client, and shows its secret, once.
+	RegisterClient(ctx context.Context, in *v1.RegisterClientRequest, opts ...grpc.CallOption) (*v1.RegisterClientResponse, error)
+	// ListClients pages through the registered OAuth clients.
+	ListClients(ctx context.Context, in *v1.ListClientsRequest, opts ...grpc.CallOption) (*v1.ListClientsResponse, error)
+	// DeleteClient forgets an OAuth client and revokes its grants.
+	DeleteClient(ctx context.Context, in *v1.DeleteClientRequest, opts ...grpc.CallOption) (*v1.DeleteClientResponse, error)
 	// ListSessions pages through the sessions of all shards in order of handle.
 	ListSessions(ctx context.Context, in *v11.ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// GetSession reads a session by its id or handle.
@@ -108,6 +120,46 @@ func (c *adminServiceClient) RevokeToken(ctx context.Context, in *v1.RevokeToken
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.RevokeTokenResponse)
 	err := c.cc.Invoke(ctx, AdminService_RevokeToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RevokeUser(ctx context.Context, in *v1.RevokeUserRequest, opts ...grpc.CallOption) (*v1.RevokeUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.RevokeUserResponse)
+	err := c.cc.Invoke(ctx, AdminService_RevokeUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) RegisterClient(ctx context.Context, in *v1.RegisterClientRequest, opts ...grpc.CallOption) (*v1.RegisterClientResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.RegisterClientResponse)
+	err := c.cc.Invoke(ctx, AdminService_RegisterClient_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListClients(ctx context.Context, in *v1.ListClientsRequest, opts ...grpc.CallOption) (*v1.ListClientsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.ListClientsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListClients_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) DeleteClient(ctx context.Context, in *v1.DeleteClientRequest, opts ...grpc.CallOption) (*v1.DeleteClientResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(v1.DeleteClientResponse)
+	err := c.cc.Invoke(ctx, AdminService_DeleteClient_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -237,6 +289,14 @@ type AdminServiceServer interface {
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
 	// RevokeToken returns once no edge accepts the token.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
+	// RevokeUser ends every token, grant and JWT that a user has.
+	RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error)
+	// RegisterClient registers an OAuth client, and shows its secret, once.
+	RegisterClient(context.Context, *v1.RegisterClientRequest) (*v1.RegisterClientResponse, error)
+	// ListClients pages through the registered OAuth clients.
+	ListClients(context.Context, *v1.ListClientsRequest) (*v1.ListClientsResponse, error)
+	// DeleteClient forgets an OAuth client and revokes its grants.
+	DeleteClient(context.Context, *v1.DeleteClientRequest) (*v1.DeleteClientResponse, error)
 	// ListSessions pages through the sessions of all shards in order of handle.
 	ListSessions(context.Context, *v11.ListSessionsRequest) (*ListSessionsResponse, error)
 	// GetSession reads a session by its id or handle.
@@ -279,6 +339,18 @@ func (UnimplementedAdminServiceServer) ListTokens(context.Context, *v1.ListToken
 }
 func (UnimplementedAdminServiceServer) RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
+}
+func (UnimplementedAdminServiceServer) RevokeUser(context.Context, *v1.RevokeUserRequest) (*v1.RevokeUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeUser not implemented")
+}
+func (UnimplementedAdminServiceServer) RegisterClient(context.Context, *v1.RegisterClientRequest) (*v1.RegisterClientResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RegisterClient not implemented")
+}
+func (UnimplementedAdminServiceServer) ListClients(context.Context, *v1.ListClientsRequest) (*v1.ListClientsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListClients not implemented")
+}
+func (UnimplementedAdminServiceServer) DeleteClient(context.Context, *v1.DeleteClientRequest) (*v1.DeleteClientResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteClient not implemented")
 }
 func (UnimplementedAdminServiceServer) ListSessions(context.Context, *v11.ListSessionsRequest) (*ListSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListSessions not implemented")
@@ -384,6 +456,78 @@ func _AdminService_RevokeToken_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).RevokeToken(ctx, req.(*v1.RevokeTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RevokeUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.RevokeUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RevokeUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RevokeUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RevokeUser(ctx, req.(*v1.RevokeUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_RegisterClient_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.RegisterClientRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RegisterClient(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RegisterClient_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RegisterClient(ctx, req.(*v1.RegisterClientRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListClients_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.ListClientsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListClients(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListClients_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListClients(ctx, req.(*v1.ListClientsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_DeleteClient_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.DeleteClientRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).DeleteClient(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_DeleteClient_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).DeleteClient(ctx, req.(*v1.DeleteClientRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -604,6 +748,22 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RevokeToken",
 			Handler:    _AdminService_RevokeToken_Handler,
+		},
+		{
+			MethodName: "RevokeUser",
+			Handler:    _AdminService_RevokeUser_Handler,
+		},
+		{
+			MethodName: "RegisterClient",
+			Handler:    _AdminService_RegisterClient_Handler,
+		},
+		{
+			MethodName: "ListClients",
+			Handler:    _AdminService_ListClients_Handler,
+		},
+		{
+			MethodName: "DeleteClient",
+			Handler:    _AdminService_DeleteClient_Handler,
 		},
 		{
 			MethodName: "ListSessions",

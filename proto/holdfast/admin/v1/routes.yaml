@@ -11,6 +11,16 @@ http:
       get: /v1/tokens
     - selector: holdfast.admin.v1.AdminService.RevokeToken
       delete: /v1/tokens/{id}
+    - selector: holdfast.admin.v1.AdminService.RevokeUser
+      post: /v1/user-revocations
+      body: "*"
+    - selector: holdfast.admin.v1.AdminService.RegisterClient
+      post: /v1/clients
+      body: "*"
+    - selector: holdfast.admin.v1.AdminService.ListClients
+      get: /v1/clients
+    - selector: holdfast.admin.v1.AdminService.DeleteClient
+      delete: /v1/clients/{id}
     - selector: holdfast.admin.v1.AdminService.ListSessions
       get: /v1/sessions
     - selector: holdfast.admin.v1.AdminService.GetSession
