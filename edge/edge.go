@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"sync"
 	"time"
@@ -24,6 +25,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
@@ -66,6 +68,15 @@ type Config struct {
 	// MaxBatch limits how many messages a batch holds: 100.
 	MaxBatch int
 
+	// RateLimit limits each user's requests, as in "600/m": "off".
+	RateLimit string
+	// AnonymousRateLimit limits what each address asks without a good token: "600/m".
+	AnonymousRateLimit string
+	// MaxSessionlessCalls limits the calls that a user has open outside sessions: 4096.
+	MaxSessionlessCalls int
+	// TrustedProxies are the peers whose X-Forwarded-For is believed.
+	TrustedProxies []netip.Prefix
+
 	// Audit, if set, gets a line of JSON for each refusal.
 	Audit io.Writer
 
@@ -96,6 +107,10 @@ func New(config Config) (*Edge, error) {
 	if err != nil {
 		return nil, err
 	}
+	limits, err := newThrottle(config)
+	if err != nil {
+		return nil, err
+	}
 	e, log, id := new(Edge), cmp.Or(config.Log, slog.Default()), ident.NewProcessID()
 	if e.authConn, err = config.Dialer.Dial(config.AuthAddress); err != nil {
 		return nil, fmt.Errorf("--auth: %w", err)
@@ -112,6 +127,7 @@ func New(config Config) (*Edge, error) {
 		Shards:       e.shards,
 		Dispatchers:  e.dispatchers,
 		Events:       follow.NewHub(e.shards),
+		Throttle:     limits,
 		Draining:     e.draining,
 		Overdue:      overdue,
 		NoAuth:       config.NoAuth,
@@ -121,7 +137,8 @@ func New(config Config) (*Edge, error) {
 		MaxBatch:     cmp.Or(config.MaxBatch, 100),
 		Log:          log,
 	})
-	e.public = refusal.Handle(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)), log)
+	routes := e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage))
+	e.public = refusal.Handle(refusal.Audit(limits.Guesses(routes), audit.NewTrail(config.Audit), limits.Address), log)
 	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
 	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, log)

@@ -54,6 +54,8 @@ type Record struct {
 	// Address and Status are the client's IP address and its HTTP answer.
 	Address string
 	Status  int
+	// Count is set if the record stands for many that were not written.
+	Count int
 }
 
 // Clients choose much of a record, so its size is bounded.
@@ -115,6 +117,9 @@ func (t *Trail) Write(ctx context.Context, r Record) {
 	add("target", r.Target)
 	if r.Status != 0 {
 		line.AddAttrs(slog.Int("status", r.Status))
+	}
+	if r.Count != 0 {
+		line.AddAttrs(slog.Int("count", r.Count))
 	}
 	if r.Duration != 0 {
 		line.AddAttrs(slog.Float64("duration_ms", float64(r.Duration.Microseconds())/1000))

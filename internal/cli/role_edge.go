@@ -33,6 +33,7 @@ func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
 	size.add(flags, &s.config.MaxBodyBytes, "max-body", "16MiB", "the largest request body")
 	count.add(flags, &s.config.MaxJSONDepth, "max-json-depth", "512", "how deeply a request's JSON may nest")
 	count.add(flags, &s.config.MaxBatch, "max-batch", "100", "how many messages a JSON-RPC batch may hold")
+	addLimitFlags(flags, &s.config)
 }
 
 func parseHeartbeat(text string) (time.Duration, error) {

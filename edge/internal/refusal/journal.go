@@ -6,19 +6,15 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
 )
 
 const (
-	// Each reason has its own allowance, so a flood of one cannot hide another.
-	linesPerSecond = 1
-	lineBurst      = 20
-	summaryDelay   = 5 * time.Second
+	// lineBurst lines may come at once for each reason, and then one a second.
+	lineBurst = 20
 
 	maxField = 200
 	maxBody  = 600
@@ -31,23 +27,18 @@ var tokens = regexp.MustCompile(`hfa?_\w+`)
 
 // A journal logs refusals at a bounded rate.
 type journal struct {
-	log *slog.Logger
-
-	mu         sync.Mutex
-	allowances map[Reason]*allowance
-}
-
-type allowance struct {
-	limiter    *rate.Limiter
-	suppressed int
+	log   *slog.Logger
+	lines *sampler
 }
 
 func newJournal(log *slog.Logger) *journal {
-	return &journal{log: log, allowances: make(map[Reason]*allowance)}
+	j := &journal{log: log}
+	j.lines = newSampler(ratelimit.Rate{Count: lineBurst, Per: lineBurst * time.Second}, j.summarize)
+	return j
 }
 
 func (j *journal) record(r *http.Request, refused *Error, body []byte) {
-	if !j.admit(refused.Reason) {
+	if !j.lines.admit(refused.Reason) {
 		return
 	}
 	attrs := []slog.Attr{
@@ -86,28 +77,7 @@ func (j *journal) record(r *http.Request, refused *Error, body []byte) {
 	j.log.LogAttrs(r.Context(), level, "request refused", attrs...)
 }
 
-func (j *journal) admit(reason Reason) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	a := j.allowances[reason]
-	if a == nil {
-		a = &allowance{limiter: rate.NewLimiter(linesPerSecond, lineBurst)}
-		j.allowances[reason] = a
-	}
-	if a.limiter.Allow() {
-		return true
-	}
-	if a.suppressed++; a.suppressed == 1 {
-		time.AfterFunc(summaryDelay, func() { j.summarize(reason, a) })
-	}
-	return false
-}
-
-func (j *journal) summarize(reason Reason, a *allowance) {
-	j.mu.Lock()
-	suppressed := a.suppressed
-	a.suppressed = 0
-	j.mu.Unlock()
+func (j *journal) summarize(reason Reason, suppressed int) {
 	j.log.Warn("more requests were refused than are logged",
 		"status", reason.Status, "layer", string(reason.Layer), "reason", reason.Code, "suppressed", suppressed)
 }

@@ -10,6 +10,7 @@ const (
 	HTTP     Layer = "http"
 	Origin   Layer = "origin"
 	Auth     Layer = "auth"
+	Throttle Layer = "throttle"
 	Protocol Layer = "protocol"
 	Session  Layer = "session"
 	Dispatch Layer = "dispatch"
@@ -42,7 +43,12 @@ var (
 	TokenUnknown    = Reason{"token_unknown", Auth, http.StatusUnauthorized}
 	TokenExpired    = Reason{"token_expired", Auth, http.StatusUnauthorized}
 	TokenRevoked    = Reason{"token_revoked", Auth, http.StatusUnauthorized}
+	ScopeMissing    = Reason{"insufficient_scope", Auth, http.StatusForbidden}
 	AuthUnavailable = Reason{"auth_unavailable", Auth, http.StatusServiceUnavailable}
+
+	UserRateLimited    = Reason{"user_rate_limited", Throttle, http.StatusTooManyRequests}
+	AddressRateLimited = Reason{"address_rate_limited", Throttle, http.StatusTooManyRequests}
+	TooManyCalls       = Reason{"too_many_calls", Throttle, http.StatusTooManyRequests}
 
 	InvalidMessage     = Reason{"invalid_message", Protocol, http.StatusBadRequest}
 	NestedTooDeep      = Reason{"nested_too_deep", Protocol, http.StatusBadRequest}
@@ -62,6 +68,7 @@ var (
 	SessionUnavailable = Reason{"session_unavailable", Session, http.StatusServiceUnavailable}
 
 	ServerUnknown       = Reason{"server_unknown", Dispatch, http.StatusNotFound}
+	ToolRateLimited     = Reason{"tool_rate_limited", Dispatch, http.StatusTooManyRequests}
 	DispatchUnavailable = Reason{"dispatch_unavailable", Dispatch, http.StatusServiceUnavailable}
 	OutcomeUnknown      = Reason{"outcome_unknown", Dispatch, http.StatusBadGateway}
 

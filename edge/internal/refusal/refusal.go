@@ -6,11 +6,15 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
@@ -26,9 +30,27 @@ type Error struct {
 	Detail string
 	// Request is the message that is refused, if it could be read.
 	Request jsonrpc.Message
+	// Caller and Session are set as far as they are known.
+	Caller  *clusterv1.Caller
+	Session ident.Handle
+	// RetryAfter is how long the client should wait, if that is known.
+	RetryAfter time.Duration
+	// Scopes are all that the request needs. They only come with ScopeMissing.
+	Scopes []string
 }
 
 func (e *Error) Error() string { return e.Body.Message }
+
+// After sets RetryAfter, and returns e.
+func (e *Error) After(wait time.Duration) *Error {
+	e.RetryAfter = wait
+	return e
+}
+
+// isHangUp reports whether what looks like an outage is only the client's leaving.
+func (e *Error) isHangUp(r *http.Request) bool {
+	return r.Context().Err() != nil && e.Reason.Status == http.StatusServiceUnavailable
+}
 
 // Errorf returns a refusal whose message is fit to show to a client.
 func (r Reason) Errorf(format string, args ...any) *Error {
@@ -74,6 +96,12 @@ func FromService(outage Reason, err error) error {
 			return ServerUnknown.Wrap(err)
 		case fault.NotResumable:
 			return NotResumable.Errorf("the stream cannot be resumed: %s", deliberate.Message)
+		case fault.ScopeMissing:
+			refused := ScopeMissing.Wrap(err)
+			refused.Scopes = deliberate.Scopes
+			return refused
+		case fault.RateLimited:
+			return ToolRateLimited.Wrap(err).After(deliberate.RetryAfter)
 		case fault.Limit:
 			return Reason{OverLimit.Code, outage.Layer, OverLimit.Status}.Wrap(err)
 		case fault.Invalid:
@@ -103,9 +131,8 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 			return
 		}
 		refused := From(err)
-		if r.Context().Err() != nil && refused.Reason.Status == http.StatusServiceUnavailable {
-			// The client hung up, which is no outage. Returning would send a 200.
-			panic(http.ErrAbortHandler)
+		if refused.isHangUp(r) {
+			panic(http.ErrAbortHandler) // returning would send a 200
 		}
 		if refused.Request.Kind == 0 && refused.Reason != BodyTooLarge {
 			refused.Request = glance(w, r)
@@ -169,6 +196,6 @@ func (e *Error) setHeaders(header http.Header) {
 		}
 		header.Set("WWW-Authenticate", challenge)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		header.Set("Retry-After", "1")
+		header.Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(e.RetryAfter.Seconds())))))
 	}
 }

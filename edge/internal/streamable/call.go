@@ -42,13 +42,24 @@ func (x *exchange) call(ctx context.Context, accept accepted) error {
 
 // send is launch on whichever dispatcher serves the caller.
 func (x *exchange) send(ctx context.Context, delivery dispatchv1.Delivery) (f *flight, err error) {
+	leave := func() {}
+	if x.session == nil { // a session's calls are counted at its home
+		if leave, err = x.Throttle.Enter(x.caller.GetUser()); err != nil {
+			return nil, err
+		}
+	}
 	request := x.callRequest()
 	request.Session, request.Delivery = string(x.handle), delivery
 	err = x.route(ctx, func(d *dispatchers.Dispatcher) (err error) {
 		f, err = x.launch(d, request)
 		return err
 	})
-	return f, err
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	f.keep(leave)
+	return f, nil
 }
 
 func (x *exchange) callRequest() *dispatchv1.CallRequest {

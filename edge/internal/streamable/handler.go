@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
 	"github.com/holdfast-mcp/holdfast/edge/internal/modern"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/throttle"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
@@ -43,6 +44,7 @@ type Config struct {
 	Shards      *shard.Router
 	Dispatchers *dispatchers.Pool
 	Events      *follow.Hub
+	Throttle    *throttle.Throttle
 	// Draining ends when the streams should.
 	Draining context.Context
 	// Overdue ends some time after Draining, and with it the calls of modern clients.
@@ -107,9 +109,9 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 	case http.MethodPost:
 		return x.conclude(x.post())
 	case http.MethodGet:
-		return x.get()
+		return x.attribute(x.get())
 	case http.MethodDelete:
-		return x.delete()
+		return x.attribute(x.delete())
 	default:
 		return x.otherMethod(allMethods, "use POST, GET or DELETE")
 	}
@@ -131,6 +133,16 @@ func (x *exchange) otherMethod(allowed, advice string) error {
 	}
 	x.w.WriteHeader(http.StatusNoContent)
 	return nil
+}
+
+// attribute adds to a refusal what is known of the request and its sender.
+func (x *exchange) attribute(err error) error {
+	if err == nil {
+		return nil
+	}
+	refused := refusal.From(err)
+	refused.Request, refused.Caller, refused.Session = x.message, x.caller, x.handle
+	return refused
 }
 
 // patience returns the context in which to call services for the request.

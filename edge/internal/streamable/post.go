@@ -29,6 +29,9 @@ func (x *exchange) post() error {
 	if err := x.readMessage(); err != nil {
 		return err
 	}
+	if err := x.Throttle.Charge(x.caller.GetUser(), len(x.owed)); err != nil {
+		return err
+	}
 	isRequest, accept := len(x.owed) > 0, parseAccept(x.r.Header)
 	if isRequest && !accept.json.allowed() && !accept.events.allowed() {
 		return refusal.NotAcceptable.Errorf("Accept must allow %s or %s", reply.JSON, reply.EventStream)
@@ -117,15 +120,13 @@ func (x *exchange) readBody() error {
 	return nil
 }
 
-// conclude ends a POST's span, and adds to a refusal the message that it refuses,
-// if that has been read.
+// conclude ends a POST's span, and attributes its refusal.
 func (x *exchange) conclude(err error) error {
 	if err == nil {
 		x.receipt.End(x.handle, x.version(), "")
 		return nil
 	}
 	refused := refusal.From(err)
-	refused.Request = x.message
 	x.receipt.End(x.handle, x.version(), refused.Reason.Code)
-	return refused
+	return x.attribute(refused)
 }

@@ -30,17 +30,21 @@ func (h *Handler) ServeSSE(w http.ResponseWriter, r *http.Request) error {
 	if r.Method != http.MethodGet {
 		return x.otherMethod("GET, OPTIONS", "use GET, or Streamable HTTP at "+x.endpoint)
 	}
+	return x.attribute(x.getSSE(lastEventID, place))
+}
+
+func (x *exchange) getSSE(lastEventID, place string) error {
 	if err := x.admit(); err != nil {
 		return err
 	}
 	switch {
-	case !parseAccept(r.Header).events.allowed():
+	case !parseAccept(x.r.Header).events.allowed():
 		return refusal.NotAcceptable.Errorf("Accept must allow %s", reply.EventStream)
 	case x.mode == authv1.Mode_MODE_OFF:
 		return refusal.SessionsOff.Errorf("sessions are switched off, and HTTP+SSE needs one: use Streamable HTTP at %s", x.endpoint)
 	case lastEventID == "":
 		return x.connect()
-	case sessionID == "" || place == "":
+	case x.sessionID == "" || place == "":
 		return refusal.NotResumable.Errorf("the stream cannot be resumed: Last-Event-ID is not an id that %s issued", SSEPath)
 	default:
 		return x.resume(place)
@@ -50,6 +54,9 @@ func (h *Handler) ServeSSE(w http.ResponseWriter, r *http.Request) error {
 // connect opens a session ahead of its initialize. The session outlives the
 // connection, since a client that has left looks like one that will resume.
 func (x *exchange) connect() error {
+	if err := x.Throttle.Charge(x.caller.GetUser(), 1); err != nil {
+		return err
+	}
 	ctx, cancel := x.patience()
 	defer cancel()
 	home, err := x.Dispatchers.ForNewSession(x.caller.GetUser())
@@ -99,6 +106,9 @@ func (x *exchange) postMessage() error {
 		return err
 	}
 	if err := x.readMessage(); err != nil {
+		return err
+	}
+	if err := x.Throttle.Charge(x.caller.GetUser(), len(x.owed)); err != nil {
 		return err
 	}
 	if x.sessionID == "" {

@@ -1,0 +1,30 @@
+package edge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/throttle"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
+)
+
+func newThrottle(config Config) (*throttle.Throttle, error) {
+	perUser, err := ratelimit.ParseRate(cmp.Or(config.RateLimit, ratelimit.Off))
+	if err != nil {
+		return nil, fmt.Errorf("--rate-limit: %w", err)
+	}
+	perAddress, err := ratelimit.ParseRate(cmp.Or(config.AnonymousRateLimit, "600/m"))
+	if err != nil {
+		return nil, fmt.Errorf("--anonymous-rate-limit: %w", err)
+	}
+	if config.MaxSessionlessCalls < 0 {
+		return nil, errors.New("--max-sessionless-calls cannot be negative")
+	}
+	return throttle.New(throttle.Config{
+		PerUser:             perUser,
+		PerAddress:          perAddress,
+		MaxSessionlessCalls: cmp.Or(config.MaxSessionlessCalls, 4096),
+		TrustedProxies:      config.TrustedProxies,
+	}), nil
+}
