@@ -69,10 +69,12 @@ func TestRequestStateResumesOneCallOnce(t *testing.T) {
 // retryingByHand connects a modern client to the legacy child.
 func (c eraCluster) retryingByHand(t *testing.T, user string) *mcp.ClientSession {
 	t.Helper()
-	return c.User(t, user).At("/mcp/stdio-legacy").SDK(string(eraserver.Modern), &mcp.ClientOptions{
-		Capabilities:   &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}}},
-		MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
-	})
+	return c.User(t, user).At("/mcp/stdio-legacy").SDK(string(eraserver.Modern), retryByHand)
+}
+
+var retryByHand = &mcp.ClientOptions{
+	Capabilities:   &mcp.ClientCapabilities{Elicitation: &mcp.ElicitationCapabilities{Form: &mcp.FormElicitationCapabilities{}}},
+	MultiRoundTrip: &mcp.MultiRoundTripOptions{Disabled: true},
 }
 
 // parkCall makes a call that asks, and returns the retry that answers "yes".
