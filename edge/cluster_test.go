@@ -117,6 +117,10 @@ func (a *scriptedAuth) IndexSession(_ context.Context, r *authv1.IndexSessionReq
 	return &authv1.IndexSessionResponse{}, nil
 }
 
+func (*scriptedAuth) ListIssuers(context.Context, *authv1.ListIssuersRequest) (*authv1.ListIssuersResponse, error) {
+	return &authv1.ListIssuersResponse{}, nil
+}
+
 func (a *scriptedAuth) GetMode(context.Context, *authv1.GetModeRequest) (*authv1.GetModeResponse, error) {
 	return &authv1.GetModeResponse{Mode: authv1.Mode(a.mode.Load())}, nil
 }

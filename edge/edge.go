@@ -23,6 +23,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
@@ -58,6 +59,8 @@ type Config struct {
 	AllowedOrigins []string
 	// NoAuth serves everyone, as one anonymous user.
 	NoAuth bool
+	// OAuth turns on the built-in authorization server.
+	OAuth bool
 
 	// Heartbeat is how long a stream may be silent: 15 s, or for ever if negative.
 	Heartbeat time.Duration
@@ -103,6 +106,9 @@ func New(config Config) (*Edge, error) {
 	if config.MaxBodyBytes < 0 || config.MaxJSONDepth < 0 || config.MaxBatch < 0 {
 		return nil, errors.New("the limits on a request's size (--max-body), depth and batch cannot be negative")
 	}
+	if config.OAuth && config.NoAuth {
+		return nil, errors.New("--oauth issues tokens that --no-auth would never ask for: choose one")
+	}
 	policy, err := origin.NewPolicy(config.PublicURL, config.AllowedHosts, config.AllowedOrigins)
 	if err != nil {
 		return nil, err
@@ -122,36 +128,48 @@ func New(config Config) (*Edge, error) {
 	overdue, endCalls := context.WithCancel(context.Background())
 	context.AfterFunc(e.draining, func() { time.AfterFunc(callGrace, endCalls) })
 
+	site := resource.NewSite(config.PublicURL)
 	mcp := streamable.New(streamable.Config{
-		Auth:         e.auth,
-		Shards:       e.shards,
-		Dispatchers:  e.dispatchers,
-		Events:       follow.NewHub(e.shards),
-		Throttle:     limits,
-		Draining:     e.draining,
-		Overdue:      overdue,
-		NoAuth:       config.NoAuth,
-		Heartbeat:    cmp.Or(config.Heartbeat, 15*time.Second),
-		MaxBodyBytes: cmp.Or(config.MaxBodyBytes, 16<<20),
-		MaxJSONDepth: cmp.Or(config.MaxJSONDepth, 512),
-		MaxBatch:     cmp.Or(config.MaxBatch, 100),
-		Log:          log,
+		Auth:          e.auth,
+		Shards:        e.shards,
+		Dispatchers:   e.dispatchers,
+		Events:        follow.NewHub(e.shards),
+		Throttle:      limits,
+		CheckAudience: site.CheckAudience,
+		Draining:      e.draining,
+		Overdue:       overdue,
+		NoAuth:        config.NoAuth,
+		Heartbeat:     cmp.Or(config.Heartbeat, 15*time.Second),
+		MaxBodyBytes:  cmp.Or(config.MaxBodyBytes, 16<<20),
+		MaxJSONDepth:  cmp.Or(config.MaxJSONDepth, 512),
+		MaxBatch:      cmp.Or(config.MaxBatch, 100),
+		Log:           log,
 	})
-	routes := e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage))
-	e.public = refusal.Handle(refusal.Audit(limits.Guesses(routes), audit.NewTrail(config.Audit), limits.Address), log)
+	routes := limits.Guesses(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)))
+	if !config.NoAuth {
+		discovery := resource.Discovery{Site: site, BuiltIn: config.OAuth, Issuers: e.auth.Issuers, Scopes: e.dispatchers.Scopes}
+		routes = e.withSignIn(discovery.Challenge(routes), discovery, policy, limits)
+	}
+	e.public = refusal.Handle(refusal.Audit(limitBodyWait(routes), audit.NewTrail(config.Audit), limits.Address), log)
 	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
 	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, log)
 	return e, nil
 }
 
+// limitBodyWait covers even a body that no handler reads, which net/http waits for.
+func limitBodyWait(next refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
+		}
+		return next(w, r)
+	}
+}
+
 // route is not a ServeMux, whose redirects would lose the client's token.
 func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		if r.ContentLength != 0 {
-			// Even a body that no handler reads is waited for, by net/http.
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
-		}
 		if _, ok := streamable.Endpoint(r.URL.Path, streamable.MCPPath); ok {
 			return mcp(w, r)
 		}
@@ -174,9 +192,9 @@ func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc 
 	}
 }
 
-// Handler serves /mcp, /mcp/NAME, /sse, /sse/NAME, /message, /healthz and
-// /readyz. It sets its own deadlines, and its server must have no WriteTimeout
-// or ReadTimeout, which would cut streams.
+// Handler serves /mcp, /mcp/NAME, /sse, /sse/NAME, /message, /healthz, /readyz,
+// and OAuth under /.well-known and /oauth. It sets its own deadlines, and its server
+// must have no WriteTimeout or ReadTimeout, which would cut streams.
 func (e *Edge) Handler() http.Handler { return e.public }
 
 // AdminHandler serves the REST API to the admin token.

@@ -38,6 +38,7 @@ type Client struct {
 	verified  *lease.Cache[*authv1.Token]
 	unrevoked *lease.Cache[struct{}]
 	mode      *lease.Cache[authv1.Mode]
+	issuers   *lease.Cache[[]string]
 }
 
 // NewClient returns a Client that names itself holderID in its lease.
@@ -48,8 +49,9 @@ func NewClient(conn grpc.ClientConnInterface, holderID string, log *slog.Logger)
 		verified:          lease.NewCache[*authv1.Token](cachedTokens, errRevoked),
 		unrevoked:         lease.NewCache[struct{}](cachedTokens, errRevoked),
 		mode:              lease.NewCache[authv1.Mode](1, nil),
+		issuers:           lease.NewCache[[]string](1, nil),
 	}
-	c.holder = lease.NewHolder(holderID, "auth", c.Lease, log, c.verified, c.unrevoked, c.mode)
+	c.holder = lease.NewHolder(holderID, "auth", c.Lease, log, c.verified, c.unrevoked, c.mode, c.issuers)
 	return c
 }
 
@@ -106,6 +108,15 @@ func (c *Client) revocationCheck(tokenID string) lease.Loader[struct{}] {
 		}
 		return struct{}{}, untilInvalidated, err
 	})
+}
+
+// Issuers returns the identity providers whose JWTs auth accepts. They change only
+// when auth restarts, which ends the lease.
+func (c *Client) Issuers(ctx context.Context) ([]string, error) {
+	return c.issuers.Get(ctx, "issuers", leased(c, func(ctx context.Context) ([]string, time.Duration, error) {
+		response, err := c.ListIssuers(ctx, &authv1.ListIssuersRequest{})
+		return response.GetIssuers(), untilInvalidated, err
+	}))
 }
 
 // Mode returns the session switch.

@@ -55,6 +55,10 @@ func (b banner) print(p *process, out io.Writer, authAddress, url string, admin 
 		}
 		header = fmt.Sprintf(` --header "Authorization: Bearer %s"`, token)
 	}
+	signIn := ""
+	if b.edge.config.OAuth {
+		signIn = "A client that signs in with OAuth needs only the URL. Its consent page asks for the token.\n\n"
+	}
 	_, err := fmt.Fprintf(out, `
 Holdfast is ready.
 
@@ -65,7 +69,7 @@ To connect Claude Code:
 
   claude mcp add --transport http holdfast %s%s
 
-`, url, note, shellescape.Quote(url), header)
+%s`, url, note, shellescape.Quote(url), header, signIn)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,6 +28,7 @@ func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
 	httpURL.add(flags, &s.config.PublicURL, "public-url", "", "the URL that clients use, if a proxy stands in front")
 	flags.StringSliceVar(&s.config.AllowedHosts, "allow-host", nil, "accept these `HOSTS` on loopback connections too")
 	flags.StringSliceVar(&s.config.AllowedOrigins, "allow-origin", nil, "let web pages from these `ORIGINS` call")
+	flags.BoolVar(&s.config.OAuth, "oauth", false, "let clients sign in through the built-in authorization server")
 	flags.BoolVar(&s.config.NoAuth, "no-auth", false, "ask for no token")
 	flags.BoolVar(&s.noAuthPublic, "no-auth-public", false, "allow --no-auth with a public address or URL")
 	kind[time.Duration]{duration.name, parseHeartbeat}.add(flags, &s.config.Heartbeat, "heartbeat", "15s", "how often a silent stream gets a comment; 0 for never")
@@ -58,6 +60,9 @@ func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
 	if s.config.NoAuth && !s.noAuthPublic && s.isPublic(listener) {
 		return openEdge{}, errors.New("--no-auth with a public address or --public-url lets anyone run the tools; add --no-auth-public if you mean that")
 	}
+	if s.config.OAuth && s.isPublic(listener) && !isSafeForOAuth(s.config.PublicURL) {
+		return openEdge{}, errors.New("--oauth needs a --public-url that uses https or localhost, unless it is only reached on loopback")
+	}
 	https, err := s.https.load()
 	if err != nil {
 		return openEdge{}, err
@@ -79,6 +84,15 @@ func (s *edgeSettings) open(p *process, at peers) (openEdge, error) {
 func (s *edgeSettings) isPublic(listener net.Listener) bool {
 	bound, err := netip.ParseAddrPort(listener.Addr().String())
 	return err != nil || !bound.Addr().IsLoopback() || s.config.PublicURL != nil
+}
+
+// isSafeForOAuth reports whether a token that is typed in at the URL stays private.
+func isSafeForOAuth(public *url.URL) bool {
+	if public == nil {
+		return false
+	}
+	ip, _ := netip.ParseAddr(public.Hostname()) // the zero Addr for a name
+	return public.Scheme == "https" || public.Hostname() == "localhost" || ip.IsLoopback()
 }
 
 func (e openEdge) start(p *process, admin net.Listener) {

@@ -27,6 +27,7 @@ type Dispatcher struct {
 	ID string
 
 	placeByUser, draining bool
+	scopes                []string
 	term                  *lease.Term
 	alive                 context.Context // see lifetime
 	// current ends with the term, or when a newer description replaces this one.
@@ -92,6 +93,7 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 		ID:                    description.GetId(),
 		placeByUser:           description.GetPlaceByUser(),
 		draining:              description.GetDraining(),
+		scopes:                description.GetScopes(),
 		term:                  term,
 		alive:                 alive,
 	}

@@ -62,6 +62,17 @@ func (p *Pool) Ready() error {
 	return err
 }
 
+// Scopes returns, in order, every scope that some server or tool requires.
+func (p *Pool) Scopes() ([]string, error) {
+	candidates, err := p.candidates()
+	var scopes []string
+	for _, d := range candidates {
+		scopes = append(scopes, d.scopes...)
+	}
+	slices.Sort(scopes)
+	return slices.Compact(scopes), err
+}
+
 // ForNewSession returns the dispatcher on which a user's next session starts.
 func (p *Pool) ForNewSession(user *clusterv1.User) (*Dispatcher, error) {
 	candidates, err := p.candidates()

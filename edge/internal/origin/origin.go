@@ -32,7 +32,7 @@ func NewPolicy(publicURL *url.URL, hosts, origins []string) (*Policy, error) {
 	p := &Policy{hosts: make(map[string]bool), origins: make(map[string]bool)}
 	if publicURL != nil {
 		p.hosts[strings.ToLower(publicURL.Hostname())] = true
-		p.origins[canonical(publicURL)] = true
+		p.origins[Of(publicURL)] = true
 	}
 	for _, host := range hosts {
 		if host == "" || strings.Contains(host, "/") || host != wildcard && strings.Contains(host, wildcard) {
@@ -49,13 +49,13 @@ func NewPolicy(publicURL *url.URL, hosts, origins []string) (*Policy, error) {
 		if err != nil || parsed.Scheme == "" || parsed.Host == "" || len(parsed.Path) > 1 || strings.Contains(origin, wildcard) {
 			return nil, fmt.Errorf("--allow-origin %q: give a scheme and host such as https://app.example.com, or *", origin)
 		}
-		p.origins[canonical(parsed)] = true
+		p.origins[Of(parsed)] = true
 	}
 	return p, nil
 }
 
-// canonical spells a URL's origin as browsers do.
-func canonical(u *url.URL) string {
+// Of spells a URL's origin as browsers do.
+func Of(u *url.URL) string {
 	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
 }
 
@@ -71,16 +71,36 @@ func (p *Policy) Guard(next refusal.HandlerFunc) refusal.HandlerFunc {
 		OptionsPassthrough: true,
 	}).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 
-	return func(w http.ResponseWriter, r *http.Request) error {
-		// A page that has rebound its own name to 127.0.0.1 still sends that name.
-		if arrivedOnLoopback(r) && !p.allowsHost(r.Host) {
-			return refusal.HostNotAllowed.Errorf("Host %.100q is not allowed: name it with --public-url or --allow-host", r.Host)
-		}
+	return p.GuardHost(func(w http.ResponseWriter, r *http.Request) error {
 		if origin := r.Header.Get("Origin"); origin != "" {
 			if !p.allowsOrigin(origin) {
 				return refusal.OriginNotAllowed.Errorf("Origin %.100q is not allowed: name it with --allow-origin", origin)
 			}
 			sharing.ServeHTTP(w, r)
+		}
+		return next(w, r)
+	})
+}
+
+// Share lets pages of every origin call next, and answers their preflight requests.
+func (p *Policy) Share(next refusal.HandlerFunc) refusal.HandlerFunc {
+	sharing := cors.New(cors.Options{
+		AllowedHeaders: []string{wildcard},
+		ExposedHeaders: []string{"Retry-After"},
+		MaxAge:         preflightSeconds,
+	})
+	return p.GuardHost(func(w http.ResponseWriter, r *http.Request) (err error) {
+		sharing.ServeHTTP(w, r, func(w http.ResponseWriter, r *http.Request) { err = next(w, r) })
+		return err
+	})
+}
+
+// GuardHost checks only the Host, and adds no CORS headers.
+func (p *Policy) GuardHost(next refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		// A page that has rebound its own name to 127.0.0.1 still sends that name.
+		if arrivedOnLoopback(r) && !p.allowsHost(r.Host) {
+			return refusal.HostNotAllowed.Errorf("Host %.100q is not allowed: name it with --public-url or --allow-host", r.Host)
 		}
 		return next(w, r)
 	}
@@ -89,12 +109,12 @@ func (p *Policy) Guard(next refusal.HandlerFunc) refusal.HandlerFunc {
 func (p *Policy) allowsHost(host string) bool {
 	parsed := url.URL{Host: strings.ToLower(host)}
 	name := parsed.Hostname()
-	return isLoopback(name) || p.hosts[name] || p.hosts[parsed.Host] || p.hosts[wildcard]
+	return IsLoopback(name) || p.hosts[name] || p.hosts[parsed.Host] || p.hosts[wildcard]
 }
 
 func (p *Policy) allowsOrigin(origin string) bool {
 	parsed, err := url.Parse(origin)
-	return p.origins[wildcard] || err == nil && (isLoopback(parsed.Hostname()) || p.origins[canonical(parsed)])
+	return p.origins[wildcard] || err == nil && (IsLoopback(parsed.Hostname()) || p.origins[Of(parsed)])
 }
 
 func arrivedOnLoopback(r *http.Request) bool {
@@ -102,7 +122,8 @@ func arrivedOnLoopback(r *http.Request) bool {
 	return ok && local.IP.IsLoopback()
 }
 
-func isLoopback(name string) bool {
+// IsLoopback reports whether a host name, with no port, stands for this machine.
+func IsLoopback(name string) bool {
 	if name == "localhost" {
 		return true
 	}

@@ -44,6 +44,7 @@ var (
 	TokenExpired    = Reason{"token_expired", Auth, http.StatusUnauthorized}
 	TokenRevoked    = Reason{"token_revoked", Auth, http.StatusUnauthorized}
 	ScopeMissing    = Reason{"insufficient_scope", Auth, http.StatusForbidden}
+	WrongAudience   = Reason{"wrong_audience", Auth, http.StatusUnauthorized}
 	AuthUnavailable = Reason{"auth_unavailable", Auth, http.StatusServiceUnavailable}
 
 	UserRateLimited    = Reason{"user_rate_limited", Throttle, http.StatusTooManyRequests}

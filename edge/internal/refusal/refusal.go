@@ -24,7 +24,7 @@ type Error struct {
 	Reason Reason
 	// Body is shown to the client.
 	Body *jsonrpc.Error
-	// Response, if set, is a dispatcher's response that holds Body. It is sent as it is.
+	// Response, if set, is Body as a dispatcher or OAuth spells it. It is sent as it is.
 	Response []byte
 	// Detail is only logged.
 	Detail string
@@ -37,6 +37,10 @@ type Error struct {
 	RetryAfter time.Duration
 	// Scopes are all that the request needs. They only come with ScopeMissing.
 	Scopes []string
+	// ResourceMetadata is the URL at which a client learns how to get a token.
+	ResourceMetadata string
+	// Page, if set, is HTML for a person, and is sent in place of Body.
+	Page []byte
 }
 
 func (e *Error) Error() string { return e.Body.Message }
@@ -141,7 +145,11 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 		telemetry.CountRefusal(string(refused.Reason.Layer), refused.Reason.Code)
 		journal.record(r, refused, body)
 		refused.setHeaders(w.Header())
-		reply.Whole(w, refused.Reason.Status, reply.JSON, body)
+		if refused.Page != nil {
+			reply.Whole(w, refused.Reason.Status, reply.HTML, refused.Page)
+		} else {
+			reply.Whole(w, refused.Reason.Status, reply.JSON, body)
+		}
 		if r.ContentLength != 0 {
 			linger(w, r)
 		}
@@ -188,14 +196,10 @@ func (e *Error) encode() []byte {
 
 func (e *Error) setHeaders(header http.Header) {
 	header.Set("X-Content-Type-Options", "nosniff")
-	switch e.Reason.Status {
-	case http.StatusUnauthorized:
-		challenge := `Bearer realm="holdfast"`
-		if e.Reason != TokenMissing {
-			challenge += `, error="invalid_token"`
-		}
+	if challenge := e.challenge(); challenge != "" && header.Get("WWW-Authenticate") == "" {
 		header.Set("WWW-Authenticate", challenge)
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+	}
+	if e.Reason.Status == http.StatusTooManyRequests || e.Reason.Status == http.StatusServiceUnavailable {
 		header.Set("Retry-After", strconv.Itoa(max(1, int(math.Ceil(e.RetryAfter.Seconds())))))
 	}
 }

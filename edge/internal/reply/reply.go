@@ -10,10 +10,11 @@ import (
 	"time"
 )
 
-// The media types of MCP.
+// The media types that the edge sends.
 const (
 	JSON        = "application/json"
 	EventStream = "text/event-stream"
+	HTML        = "text/html; charset=utf-8"
 )
 
 // A client must take each piece in time, however large the whole is.

@@ -48,9 +48,9 @@ func (x *exchange) authenticate(ctx context.Context) error {
 	if err != nil {
 		return refusal.FromService(refusal.AuthUnavailable, err)
 	}
-	x.bearer = bearer
+	x.bearer, x.audiences = bearer, token.GetAudiences()
 	x.caller = &clusterv1.Caller{User: token.GetUser(), TokenId: token.GetId(), Scopes: token.GetScopes(), ExpiresAt: token.GetExpiresAt()}
-	return nil
+	return x.CheckAudience(x.r, x.audiences, x.endpoint)
 }
 
 func isVisibleASCII(text string) bool {
@@ -95,6 +95,11 @@ func (x *exchange) findSession(ctx context.Context) error {
 	}
 	if x.endpoint != "" && x.endpoint != session.GetEndpoint() {
 		return refusal.NoSuchSession("the session belongs to another endpoint")
+	}
+	if x.endpoint == "" {
+		if err := x.CheckAudience(x.r, x.audiences, session.GetEndpoint()); err != nil {
+			return err
+		}
 	}
 	x.session, x.endpoint = session, session.GetEndpoint()
 	return x.checkSessionVersion()

@@ -45,6 +45,8 @@ type Config struct {
 	Dispatchers *dispatchers.Pool
 	Events      *follow.Hub
 	Throttle    *throttle.Throttle
+	// CheckAudience refuses a token that is not meant for the endpoint.
+	CheckAudience func(r *http.Request, audiences []string, endpoint string) error
 	// Draining ends when the streams should.
 	Draining context.Context
 	// Overdue ends some time after Draining, and with it the calls of modern clients.
@@ -82,9 +84,10 @@ type exchange struct {
 	// deadline is when the request stops waiting for unreachable services.
 	deadline time.Time
 
-	bearer string // empty when authentication is off
-	caller *clusterv1.Caller
-	mode   authv1.Mode
+	bearer    string // empty when authentication is off
+	audiences []string
+	caller    *clusterv1.Caller
+	mode      authv1.Mode
 
 	sessionID string
 	handle    ident.Handle       // set with sessionID

@@ -1,0 +1,174 @@
+package oauth
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"html/template"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+)
+
+// An authorization is a client's request for a person's consent, whose redirect
+// is known to be the client's. The consent form posts to the URL that showed it,
+// so nothing is kept in between and any edge can take the answer.
+type authorization struct {
+	params   url.Values
+	client   *authv1.Client
+	redirect redirect
+	issuer   string
+
+	scopes   []string
+	resource string
+}
+
+// ServeAuthorize shows the consent page, and takes its answer.
+func (s *Server) ServeAuthorize(w http.ResponseWriter, r *http.Request) error {
+	protectPage(w.Header())
+	a, err := s.identify(w, r)
+	if err != nil {
+		return asPage(err, page{})
+	}
+	if err := s.readTerms(r, a); err != nil {
+		return a.fail(w, r, refusal.From(err))
+	}
+	if r.Method != http.MethodPost {
+		return a.consentPage().send(w)
+	}
+	if err := s.decide(w, r, a); err != nil {
+		refused := refusal.From(err)
+		if refused.Reason.Status == http.StatusUnauthorized {
+			refused.Reason.Status = http.StatusForbidden // a form has no challenge to give
+		}
+		return asPage(refused, a.consentPage())
+	}
+	return nil
+}
+
+// identify finds the client and its redirect. Until then no error may redirect.
+func (s *Server) identify(w http.ResponseWriter, r *http.Request) (*authorization, error) {
+	if err := requireMethod(w, r, http.MethodGet, http.MethodHead, http.MethodPost); err != nil {
+		return nil, err
+	}
+	// A proxy may have changed the Host, which is what the check compares Origin with.
+	if new(http.CrossOriginProtection).Check(r) != nil && r.Header.Get("Origin") != s.site.Origin(r) {
+		return nil, refusal.OriginNotAllowed.Errorf("the form was sent from another site")
+	}
+	params, err := parseParams(r.URL.RawQuery)
+	if err != nil {
+		return nil, err
+	}
+	if err := require(params, "client_id"); err != nil {
+		return nil, err
+	}
+	a := &authorization{params: params, issuer: s.issuer(r)}
+	if a.client, err = s.findClient(r, params.Get("client_id")); err != nil {
+		return nil, err
+	}
+	a.redirect, err = chooseRedirect(a.client.GetRedirectUris(), params.Get("redirect_uri"))
+	return a, err
+}
+
+func (s *Server) findClient(r *http.Request, id string) (*authv1.Client, error) {
+	if isDocumentURL(id) {
+		return s.documents.client(r.Context(), id)
+	}
+	response, err := ask(r, s.auth.GetClient, &authv1.GetClientRequest{Id: id})
+	return response.GetClient(), err
+}
+
+// readTerms learns what the client asks for. Naming nothing asks for everything.
+func (s *Server) readTerms(r *http.Request, a *authorization) (err error) {
+	if err := require(a.params, "response_type", "code_challenge"); err != nil {
+		return err
+	}
+	if a.params.Get("response_type") != "code" {
+		return unsupportedResponseType.Errorf("response_type must be code")
+	}
+	if a.params.Get("code_challenge_method") != "S256" {
+		return invalidRequest.Errorf("code_challenge_method must be S256")
+	}
+	if digest, err := base64.RawURLEncoding.DecodeString(a.params.Get("code_challenge")); err != nil || len(digest) != sha256.Size {
+		return invalidRequest.Errorf("code_challenge is not a SHA-256 digest in base64url")
+	}
+	if a.resource, err = s.resource(r, cmp.Or(a.params.Get("resource"), s.site.URL(r, streamable.MCPPath))); err != nil {
+		return err
+	}
+	if a.scopes, err = parseScopes(a.params.Get("scope")); err != nil || len(a.scopes) > 0 {
+		return err
+	}
+	a.scopes, err = s.scopes()
+	return refusal.FromService(refusal.DispatchUnavailable, err)
+}
+
+// decide acts on the person's answer.
+func (s *Server) decide(w http.ResponseWriter, r *http.Request, a *authorization) error {
+	form, err := readForm(w, r, "decision")
+	if err != nil {
+		return err
+	}
+	if form.Get("decision") != "allow" {
+		http.Redirect(w, r, a.errorURL(problem{"access_denied", "the request was denied"}), http.StatusSeeOther)
+		return nil
+	}
+	token := strings.TrimSpace(form.Get("token"))
+	if token == "" {
+		return refusal.TokenMissing.Errorf("enter your Holdfast token")
+	}
+	response, err := ask(r, s.auth.Authorize, &authv1.AuthorizeRequest{
+		Token:         token,
+		ClientId:      a.client.GetId(),
+		ClientName:    a.client.GetName(),
+		RedirectUri:   cmp.Or(a.params.Get("redirect_uri"), a.client.GetRedirectUris()[0]),
+		CodeChallenge: a.params.Get("code_challenge"),
+		Scopes:        a.scopes,
+		Resource:      a.resource,
+	})
+	if err != nil {
+		return err
+	}
+	http.Redirect(w, r, a.responseURL(url.Values{"code": {response.GetCode()}}), http.StatusSeeOther)
+	return nil
+}
+
+// fail tells the client of its mistake. Anyone can register a web site, so the
+// person is sent to such a one only by their own click.
+func (a *authorization) fail(w http.ResponseWriter, r *http.Request, refused *refusal.Error) error {
+	back := a.errorURL(describe(refused))
+	if a.client.GetDynamic() && !a.redirect.isLoopback() {
+		return asPage(refused, page{Place: a.redirect.place(), Back: template.URL(back)})
+	}
+	http.Redirect(w, r, back, http.StatusSeeOther)
+	return nil
+}
+
+func (a *authorization) errorURL(p problem) string {
+	return a.responseURL(url.Values{"error": {p.Code}, "error_description": {p.Description}})
+}
+
+func (a *authorization) responseURL(params url.Values) string {
+	params.Set("iss", a.issuer)
+	if a.params.Has("state") {
+		params.Set("state", a.params.Get("state"))
+	}
+	return a.redirect.with(params)
+}
+
+func (a *authorization) consentPage() page {
+	c := &consent{
+		Client:       cmp.Or(a.client.GetName(), "An unnamed application"),
+		SelfDeclared: a.client.GetDynamic(),
+		Local:        a.redirect.isLocal(),
+		Resource:     a.resource,
+		Scopes:       a.scopes,
+	}
+	if id, err := url.Parse(a.client.GetId()); err == nil {
+		c.Publisher = id.Host
+	}
+	return page{Consent: c, Place: a.redirect.place()}
+}
