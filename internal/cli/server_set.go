@@ -115,7 +115,7 @@ func hasServer(servers []dispatch.Server, name string) bool {
 func fromTools(entries map[string]config.Tool) map[string]dispatch.Tool {
 	tools := make(map[string]dispatch.Tool, len(entries))
 	for name, entry := range entries {
-		tools[name] = dispatch.Tool{Task: dispatch.TaskMode(entry.Task), AskFirst: entry.AskFirst}
+		tools[name] = dispatch.Tool{Task: dispatch.TaskMode(entry.Task), AskFirst: entry.AskFirst, Scopes: entry.Scopes, RateLimit: entry.RateLimit}
 	}
 	return tools
 }
@@ -126,6 +126,6 @@ func fromEntry(entry config.Server) dispatch.Server {
 		Command: entry.Command, Args: entry.Args, Env: entry.Env, Dir: entry.Dir,
 		URL: entry.URL, Transport: dispatch.Transport(entry.Transport), Headers: entry.Headers, CallerHeaders: entry.CallerHeaders,
 		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Tools: fromTools(entry.Tools), Timeout: entry.Timeout,
-		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots, Era: dispatch.Era(entry.Era),
+		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots, Era: dispatch.Era(entry.Era), Scopes: entry.Scopes,
 	}
 }

@@ -58,6 +58,7 @@ var serverKeys = map[string]serverKey{
 	"prefix":       {anyKind, (*entry).readPrefix},
 	"includeTools": {anyKind, (*entry).readIncludeTools},
 	"excludeTools": {anyKind, func(e *entry, v value) { e.ExcludeTools = v.texts() }},
+	"scopes":       {anyKind, func(e *entry, v value) { e.Scopes = readScopes(v) }},
 	"tools":        {anyKind, (*entry).readTools},
 	"forwardRoots": {anyKind, func(e *entry, v value) { e.ForwardRoots = v.boolean() }},
 	"disabled":     {anyKind, func(*entry, value) {}},
@@ -74,7 +75,7 @@ func readEntry(v value, keys []value, vars variables, defaults Defaults) Server 
 	for _, member := range keys {
 		switch key, known := serverKeys[member.name]; {
 		case !known:
-			member.warn("unknown key, ignored%s", Suggest(member.name, slices.Sorted(maps.Keys(serverKeys))))
+			unknownKey(member, slices.Sorted(maps.Keys(serverKeys)))
 		case key.kind == anyKind || key.kind == actual:
 			key.read(&e, member)
 		case actual != anyKind && (len(member.node.Content) > 0 || member.node.Value != ""):
@@ -87,6 +88,7 @@ func readEntry(v value, keys []value, vars variables, defaults Defaults) Server 
 	if e.perUser && e.Isolation == "shared" {
 		v.fail(`${holdfast.user} needs "isolation" to be user or session: a shared server has no one user`)
 	}
+	e.warnOfPrefixedTools(v)
 	return e.Server
 }
 

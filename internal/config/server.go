@@ -30,6 +30,7 @@ type Server struct {
 
 	IncludeTools, ExcludeTools []string
 	Tools                      map[string]Tool
+	Scopes                     []string
 	Timeout                    time.Duration
 	Isolation                  string
 	Era                        string

@@ -11,6 +11,9 @@ type Tool struct {
 	// Task is "auto", "always", "required", "never", or empty if the file does not say.
 	Task     string
 	AskFirst bool
+	Scopes   []string
+	// RateLimit is a rate such as "60/m", or empty.
+	RateLimit string
 }
 
 func (e *entry) readTools(v value) {
@@ -33,8 +36,12 @@ func readTool(v value) (tool Tool) {
 			}
 		case "askFirst":
 			tool.AskFirst = member.boolean()
+		case "scopes":
+			tool.Scopes = readScopes(member)
+		case "rateLimit":
+			tool.RateLimit = readRateLimit(member)
 		default:
-			member.warn("unknown key, ignored%s", Suggest(member.name, []string{"askFirst", "task"}))
+			unknownKey(member, []string{"askFirst", "rateLimit", "scopes", "task"})
 		}
 	}
 	return tool

@@ -64,13 +64,9 @@ func oneLine(data []byte) []byte {
 }
 
 func classify(body Object) (Message, error) {
-	for _, m := range body.members {
-		for _, name := range [...]string{"id", "method", "params", "result", "error"} {
-			// An upstream that ignores case would act on what Holdfast did not see.
-			if m.name != name && strings.EqualFold(m.name, name) {
-				return Message{}, Errorf(CodeInvalidRequest, "%q must be spelled %q", m.name, name)
-			}
-		}
+	// An upstream with another parser would act on what Holdfast did not see.
+	if err := body.checkNames("id", "method", "params", "result", "error"); err != nil {
+		return Message{}, Errorf(CodeInvalidRequest, "%v", err)
 	}
 	if text, _ := body.Text("jsonrpc"); text != "2.0" {
 		return Message{}, Errorf(CodeInvalidRequest, `"jsonrpc" must be "2.0"`)
@@ -88,6 +84,8 @@ func classify(body Object) (Message, error) {
 	switch {
 	case method == "":
 		return Message{}, Errorf(CodeInvalidRequest, `"method" must be a string that is not empty`)
+	case isUnclear(method):
+		return Message{}, Errorf(CodeInvalidRequest, `"method" holds a control character or invalid Unicode`)
 	case id == nil:
 		return Message{Kind: Notification, Method: method, body: body}, nil
 	case hasID:

@@ -48,6 +48,7 @@ func (a api) Describe(context.Context, *dispatchv1.DescribeRequest) (*dispatchv1
 		Id:          a.id,
 		PlaceByUser: a.placeByUser.Load(),
 		Draining:    a.draining.Load(),
+		Scopes:      a.roster.Load().Scopes(),
 	}, nil
 }
 
@@ -122,7 +123,7 @@ func (s *Service) session(ctx context.Context, session string) (*client.Client, 
 	}
 	guest, err := s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
 	if err == nil {
-		s.methods.Review(s.working, guest)
+		s.methods.Review(s.working, guest, rpc.CallerFrom(ctx).GetScopes())
 	}
 	return guest, err
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
@@ -109,7 +110,15 @@ func New(config Config) (*Service, error) {
 		Timeout:    config.InputTimeout,
 	})
 	s.tasks = tasks.NewManager(s.working, s.alive, tasks.Config{Dispatcher: s.id, Router: s.router, Authority: s.authority, Calls: &s.calls, Log: config.Log})
-	s.methods = methods.Table{Home: s.home, Roster: &s.roster, Info: s.own.Info, Tasks: s.tasks, Draining: s.leaving}
+	s.methods = methods.Table{
+		Home:           s.home,
+		Roster:         &s.roster,
+		Info:           s.own.Info,
+		Tasks:          s.tasks,
+		Draining:       s.leaving,
+		Audit:          audit.NewTrail(config.Audit),
+		AuditArguments: config.AuditArguments,
+	}
 	if err := s.Reload(config.Servers); err != nil {
 		s.die()
 		_ = authConn.Close() // fails only if it is closed already

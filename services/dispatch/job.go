@@ -66,6 +66,11 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 		j.calls, queues[i] = append(j.calls, call), call.Out
 	}
 	j.out = feed.Merge(s.config.MaxQueueBytes, queues)
+	if err := s.methods.Authorize(j.calls...); err != nil {
+		s.discard(j, err)
+		return nil, err
+	}
+	s.methods.Rescope(guest, rpc.CallerFrom(ctx).GetScopes())
 	return j, nil
 }
 
@@ -116,7 +121,9 @@ func (j *job) abort(cause error) {
 
 // release is for when nobody will read the job's messages any more.
 func (j *job) release() {
-	j.out.End()
+	if j.out != nil { // or it was discarded half made
+		j.out.End()
+	}
 	for _, call := range j.calls {
 		call.Release()
 	}

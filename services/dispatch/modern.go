@@ -41,9 +41,11 @@ func (s *Service) callModern(call *dispatchv1.CallRequest, edge callStream) erro
 	}
 	if x.request.State != "" {
 		// No other dispatcher can resume a parked call, so one that is draining does.
-		switch round, err := s.parking.Resume(edge.Context(), x.caller.GetUser(), call.GetEndpoint(), x.request, call.GetParamHeaders()); {
+		switch round, err := s.parking.Resume(edge.Context(), x.caller, call.GetEndpoint(), x.request, call.GetParamHeaders()); {
 		case err == nil:
 			return x.relay(round)
+		case fault.Is(err, fault.ScopeMissing):
+			return err
 		case !errors.Is(err, modern.ErrForeignState):
 			return x.fail(err)
 		}
@@ -59,12 +61,16 @@ func (s *Service) callModern(call *dispatchv1.CallRequest, edge callStream) erro
 }
 
 func (x *exchange) open() error {
-	if methods.IsAboutTask(x.request.Message.Method) && !x.request.TakesTasks {
+	if (methods.IsAboutTask(x.request.Message.Method) || x.request.ListensForTasks()) && !x.request.TakesTasks {
 		return x.fail(tasks.ErrUndeclared)
 	}
 	call, err := x.begin(x.request)
 	if err != nil {
 		return x.fail(err)
+	}
+	if err := x.methods.Authorize(call); err != nil {
+		x.drop(call, err)
+		return err
 	}
 	policy, tool := x.methods.Tool(call)
 	if err = x.request.CheckHeaders(tool, x.rpc.GetParamHeaders()); err == nil {
@@ -74,13 +80,18 @@ func (x *exchange) open() error {
 		err = errHungUp
 	}
 	if err != nil {
-		call.Finish(jsonrpc.Message{}, err)
-		x.home.Depart(call.Client)
+		x.drop(call, err)
 		return x.fail(err)
 	}
 	round := x.launch(x.request, call)
 	round.Policy, round.Tool = policy, tool
 	return x.relay(round)
+}
+
+// drop ends a call that was never launched.
+func (x *exchange) drop(call *client.Call, cause error) {
+	call.Finish(jsonrpc.Message{}, cause)
+	x.home.Depart(call.Client)
 }
 
 // begin admits a call that the end of the RPC does not end.
@@ -175,7 +186,7 @@ func (x *exchange) park(round *modern.Round) error {
 }
 
 func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, bool) {
-	result, err := x.tasks.Adopt(x.edge.Context(), x.caller, modern.Continue(x.request, round, func(retry *modern.Request) (*modern.Round, error) {
+	result, err := x.tasks.Adopt(x.edge.Context(), x.caller, round.Needs(), modern.Continue(x.request, round, func(retry *modern.Request) (*modern.Round, error) {
 		call, err := x.begin(retry)
 		if err != nil {
 			return nil, err

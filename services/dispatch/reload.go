@@ -43,8 +43,8 @@ func (s *Service) Reload(servers []Server) error {
 	}
 	retire(s.served, next)
 	s.served = next
-	if s.placeByUser.Swap(byUser) != byUser && s.running {
-		// An edge that does not hear of it only places sessions less well.
+	if moved := s.placeByUser.Swap(byUser) != byUser; s.running && (moved || !slices.Equal(before.Scopes(), s.roster.Load().Scopes())) {
+		// An edge that does not hear of it only places sessions and advertises scopes less well.
 		go func() { _ = s.grantor.Change(s.alive, lease.DescriptionKey) }()
 	}
 	s.tellSessions(before, s.roster.Load())

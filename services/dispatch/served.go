@@ -7,6 +7,7 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/internal/state"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
@@ -34,6 +35,10 @@ func (s *Service) serve(settings Server) (*served, error) {
 	if err != nil {
 		return nil, err
 	}
+	rules, err := accessRules(settings.Tools)
+	if err != nil {
+		return nil, err
+	}
 	server, err := s.upstream(settings)
 	if err != nil {
 		return nil, err
@@ -55,6 +60,8 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Prefix:   settings.Prefix,
 		Include:  settings.IncludeTools,
 		Exclude:  settings.ExcludeTools,
+		Scopes:   scope.Union(settings.Scopes),
+		Rules:    rules,
 		Tasks:    policies,
 		Silence:  cmp.Or(settings.Timeout, s.config.CallSilence),
 		Personal: settings.CallerHeaders || settings.Linked != nil || settings.Isolation != IsolationShared,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
@@ -57,6 +58,8 @@ type Server struct {
 	// IncludeTools, unless it is empty, names the only tools that are served.
 	// ExcludeTools are never served. Both go by the server's own names.
 	IncludeTools, ExcludeTools []string
+	// Scopes are all needed to see or use anything of the server.
+	Scopes []string
 	// Tools has the settings of single tools, by the server's own names.
 	Tools map[string]Tool
 	// Timeout takes the place of the Config's CallSilence.
@@ -134,7 +137,7 @@ func (s Server) check() error {
 	case s.Isolation == IsolationShared && s.namesUser():
 		return errors.New("a shared server cannot depend on the user")
 	}
-	return nil
+	return scope.Check(s.Scopes...)
 }
 
 func (s Server) namesUser() bool {

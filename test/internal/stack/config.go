@@ -23,6 +23,7 @@ type Server struct {
 	Headers   map[string]string `json:"headers,omitempty"`
 	Isolation string            `json:"isolation,omitempty"`
 	Prefix    *string           `json:"prefix,omitempty"`
+	Scopes    []string          `json:"scopes,omitempty"`
 	Tools     map[string]Tool   `json:"tools,omitempty"`
 }
 
@@ -31,8 +32,10 @@ type Servers map[string]Server
 
 // A Tool is what a config file sets for one tool.
 type Tool struct {
-	Task     string `json:"task,omitempty"`
-	AskFirst bool   `json:"askFirst,omitempty"`
+	Task      string   `json:"task,omitempty"`
+	AskFirst  bool     `json:"askFirst,omitempty"`
+	Scopes    []string `json:"scopes,omitempty"`
+	RateLimit string   `json:"rateLimit,omitempty"`
 }
 
 // Child returns the entry that runs a command line.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 )
+
+// maxAnswerWait keeps a client that never answers from holding a call for ever.
+const maxAnswerWait = 24 * time.Hour
 
 // A cancellation is the client's own reason for ending a call.
 type cancellation string
@@ -31,6 +35,8 @@ type Call struct {
 	Streams bool
 	// Out has the messages for the client. The last is the response.
 	Out *feed.Queue
+	// Needs has the scopes that it was found to need before it started.
+	Needs []string
 	// Handshake is set by a successful initialize, before it finishes.
 	Handshake *sessionv1.Handshake
 
@@ -40,7 +46,9 @@ type Call struct {
 	meter telemetry.Call
 	// heardAfter is how long after it began the server last spoke of the call.
 	heardAfter atomic.Int64
-	route      atomic.Pointer[Route]
+	// awaited counts the server's questions that the client has yet to answer.
+	awaited atomic.Int32
+	route   atomic.Pointer[Route]
 }
 
 // A Route is where a call goes.
@@ -123,21 +131,48 @@ func (c *Call) push(message jsonrpc.Message, pressure feed.Pressure) error {
 
 func (c *Call) hear() { c.heardAfter.Store(int64(time.Since(c.began))) }
 
-// Silence returns how long the server has said nothing about the call.
+// Age returns how long ago the call began.
+func (c *Call) Age() time.Duration { return time.Since(c.began) }
+
+// Silence returns how long the server has said nothing about the call, while it
+// was not waiting for the client.
 func (c *Call) Silence() time.Duration {
-	return time.Since(c.began) - time.Duration(c.heardAfter.Load())
+	waiting := c.awaited.Load() > 0
+	silence := c.Age() - time.Duration(c.heardAfter.Load())
+	if waiting {
+		return max(silence-maxAnswerWait, 0)
+	}
+	return silence
+}
+
+// AwaitAnswer notes that the server waits for the client, until done is called.
+func (c *Call) AwaitAnswer() (done func()) {
+	c.awaited.Add(1)
+	return sync.OnceFunc(func() {
+		c.hear()
+		c.awaited.Add(-1)
+	})
+}
+
+// Cause returns why the call was aborted, if it was, and otherwise err.
+func (c *Call) Cause(err error) error { return cmp.Or(context.Cause(c.ctx), err) }
+
+// IsCancellation reports whether err says that the client gave a call up.
+func IsCancellation(err error) bool {
+	_, cancelled := errors.AsType[cancellation](err)
+	return cancelled
 }
 
 // Finish queues the call's last event under the client's own id: the response,
 // or err, or no message if the client cancelled.
 func (c *Call) Finish(response jsonrpc.Message, err error) {
 	id := c.Request.ID()
-	if err != nil && c.ctx.Err() != nil {
-		err = context.Cause(c.ctx)
+	if err != nil {
+		err = c.Cause(err)
 	}
 	last := &sessionv1.Event{Answers: id}
-	switch _, cancelled := errors.AsType[cancellation](err); {
-	case cancelled:
+	switch {
+	case IsCancellation(err):
 		c.meter.Cancel()
 	case err != nil:
 		c.meter.End(response, err)

@@ -5,6 +5,7 @@ package client
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -52,6 +53,9 @@ type Client struct {
 	attachedAt    time.Time
 	listener      *listener
 	closed        bool
+	// scopes are those of its latest request, if scoped is set.
+	scopes []string
+	scoped bool
 }
 
 // Stranger reports whether the client is a session that has yet to initialize.
@@ -126,6 +130,15 @@ func (c *Client) Closed() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.closed
+}
+
+// SwapScopes notes a request's scopes, and reports whether the one before had others.
+func (c *Client) SwapScopes(held []string) (changed bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	changed = c.scoped && !slices.Equal(c.scopes, held)
+	c.scopes, c.scoped = held, true
+	return changed
 }
 
 // Busy reports whether a call is running.

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
@@ -26,6 +27,8 @@ type View struct {
 	Client *client.Client
 	// Servers are in order of name.
 	Servers []*roster.Server
+	// Scopes are the caller's. They decide what is listed, but not what a name means.
+	Scopes []string
 }
 
 // List returns the result of a list method, in one page and in order of key.
@@ -35,7 +38,21 @@ func (v View) List(ctx context.Context, method string) jsonrpc.Value {
 		servers = byPrefix(servers)
 	}
 	lists := gather(servers, func(server *roster.Server) *listed.List { return v.current(ctx, server, method) })
-	return listed.Result(method, join(method, servers, lists))
+	return listed.Result(method, v.join(method, servers, lists))
+}
+
+// Shows reports whether the caller may use an item, by the server's own key for it.
+func (v View) Shows(server *roster.Server, method, key string) bool {
+	switch {
+	case !scope.Covers(v.Scopes, server.Scopes):
+		return false
+	case method == listed.Tools:
+		return server.Serves(key) && scope.Covers(v.Scopes, server.ToolScopes(key))
+	case method == listed.Tasks:
+		return scope.Covers(v.Scopes, server.Pool.Join(v.Client).TaskScopes(key))
+	default:
+		return true
+	}
 }
 
 // Watch has the client told when a list changes.
@@ -48,13 +65,14 @@ func (v View) Watch(ctx context.Context, method string) {
 }
 
 // join gives a key that collides to the first server that has it.
-func join(method string, servers []*roster.Server, lists []*listed.List) (items []listed.Item) {
+func (v View) join(method string, servers []*roster.Server, lists []*listed.List) (items []listed.Item) {
 	owners := make(map[string]*roster.Server)
 	for i, server := range servers {
 		for _, item := range lists[i].Items {
 			if method == listed.Tools && !server.Serves(item.Key) {
 				continue
 			}
+			shown := v.Shows(server, method, item.Key)
 			if isNamed(method) {
 				item = prefixed(server, method, item)
 			}
@@ -62,7 +80,9 @@ func join(method string, servers []*roster.Server, lists []*listed.List) (items 
 				server.Warn(fmt.Sprintf("%s: %.200q collides with that of server %q, which is the one served on /mcp", method, item.Key, owner.Name))
 				continue
 			}
-			items, owners[item.Key] = append(items, item), server
+			if owners[item.Key] = server; shown {
+				items = append(items, item)
+			}
 		}
 	}
 	slices.SortFunc(items, func(a, b listed.Item) int { return cmp.Compare(a.Key, b.Key) })

@@ -2,6 +2,7 @@ package methods
 
 import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
@@ -31,7 +32,7 @@ func listMerged(call *client.Call, at roster.Endpoint, params jsonrpc.Object) (j
 	if cursor, _ := params.Text("cursor"); cursor != "" {
 		return jsonrpc.Message{}, unknown("cursor", cursor)
 	}
-	result := merge.View{Client: call.Client, Servers: at.Servers}.List(call.Context(), call.Request.Method)
+	result := viewOf(call, at).List(call.Context(), call.Request.Method)
 	return jsonrpc.NewResult(nil, result), call.Context().Err()
 }
 
@@ -49,15 +50,16 @@ func listSole(call *client.Call, at roster.Endpoint, params jsonrpc.Object, plai
 	if err != nil {
 		return response, err
 	}
-	return filter(server, call.Request.Method, response), nil
+	return filter(viewOf(call, at), server, call.Request.Method, response), nil
 }
 
-// filter takes the hidden tools out of a page.
-func filter(server *roster.Server, method string, page jsonrpc.Message) jsonrpc.Message {
-	if method != listed.Tools || !server.Filtered() || page.IsError() {
+// filter takes what is hidden from the caller out of a page.
+func filter(view merge.View, server *roster.Server, method string, page jsonrpc.Message) jsonrpc.Message {
+	byItem := method == listed.Tools && server.Filtered() || (method == listed.Tools || method == listed.Tasks) && len(server.Rules) > 0
+	if page.IsError() || !byItem && scope.Covers(view.Scopes, server.Scopes) {
 		return page
 	}
-	return page.WithResult(listed.Filter(method, page.Result(), server.Serves))
+	return page.WithResult(listed.Filter(method, page.Result(), func(key string) bool { return view.Shows(server, method, key) }))
 }
 
 func (t *Table) listTasks(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
@@ -71,5 +73,9 @@ func (t *Table) listTasks(call *client.Call, at roster.Endpoint) (jsonrpc.Messag
 	if at.Sole.Pool.Join(call.Client).Scope() == pool.Shared {
 		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "tasks/list would show other users' tasks on a shared server")
 	}
-	return t.forward(call, at)
+	response, err := t.forward(call, at)
+	if err != nil {
+		return response, err
+	}
+	return filter(viewOf(call, at), at.Sole, listed.Tasks, response), nil
 }

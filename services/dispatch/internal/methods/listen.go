@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
@@ -45,6 +46,11 @@ func (t *Table) listen(call *client.Call, at roster.Endpoint) (jsonrpc.Message, 
 			if at, err = t.Roster.Load().Endpoint(call.Client.Endpoint); err != nil {
 				return filter.End(), nil // its server is no longer served
 			}
+			if held := call.Caller.GetScopes(); slices.ContainsFunc(at.Servers, func(server *roster.Server) bool {
+				return !scope.Covers(held, server.Scopes) && (at.Sole != nil || len(call.Client.SubscribedURIs(server.Name)) > 0)
+			}) {
+				return filter.End(), nil // listening again tells the client which scope it lacks
+			}
 			if !slices.Equal(before.Servers, at.Servers) {
 				t.tuneIn(call, at, filter)
 				for _, method := range filter.Lists() {
@@ -63,16 +69,17 @@ func (t *Table) listen(call *client.Call, at roster.Endpoint) (jsonrpc.Message, 
 // updates will.
 func (t *Table) tuneIn(call *client.Call, at roster.Endpoint, filter modern.Filter) (uris []string) {
 	ctx, c := call.Context(), call.Client
-	view := merge.View{Client: c, Servers: at.Servers}
+	held := call.Caller.GetScopes()
+	view, open := viewOf(call, at), merge.View{Client: c, Servers: at.OpenTo(held)}
 	for _, method := range filter.Lists() {
-		view.Watch(ctx, method)
+		open.Watch(ctx, method)
 	}
 	for _, uri := range filter.URIs {
 		server := at.Sole
 		if server == nil {
 			server = view.Resource(ctx, uri)
 		}
-		if server == nil {
+		if server == nil || !scope.Covers(held, server.Scopes) {
 			continue
 		}
 		if greeting, _ := server.Catalog.PromptGreeting(ctx, c.Hello); modern.Subscribable(greeting) {

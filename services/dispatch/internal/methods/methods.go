@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -60,20 +61,24 @@ type Table struct {
 	Tasks *tasks.Manager
 	// Draining is closed when the dispatcher begins to shut down.
 	Draining <-chan struct{}
+	// Audit gets a record of each call, with its arguments if AuditArguments is set.
+	Audit          *audit.Trail
+	AuditArguments bool
 }
 
 // Handle runs a call to its end.
 func (t *Table) Handle(call *client.Call) {
 	at, err := t.Roster.Load().Endpoint(call.Client.Endpoint)
 	if err != nil && call.Request.Method != "ping" {
-		call.Finish(jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err))
+		t.finish(call, jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err))
 		return
 	}
 	handle := handlerOf(call)
 	if call.Client.Hello.Modern() {
 		handle = inModernForm(handle)
 	}
-	call.Finish(handle(t, call, at))
+	response, err := handle(t, call, at)
+	t.finish(call, response, err)
 }
 
 func handlerOf(call *client.Call) handler {
@@ -90,9 +95,23 @@ func handlerOf(call *client.Call) handler {
 	case strings.HasPrefix(method, "notifications/"):
 		// A server might act on it, and cancel a call that is someone else's.
 		return (*Table).notFound
+	case resemblesRequest(method):
+		return (*Table).notFound
 	default:
 		return (*Table).forward
 	}
+}
+
+// resemblesRequest reports whether a lax server might take a method for one that
+// Holdfast handles, and so run it unchecked.
+func resemblesRequest(method string) bool {
+	plain := strings.ToLower(strings.ToUpper(strings.TrimSpace(method)))
+	for known := range requests {
+		if strings.EqualFold(known, plain) {
+			return true
+		}
+	}
+	return plain != method && strings.HasPrefix(plain, "tasks/")
 }
 
 func (*Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
@@ -163,7 +182,7 @@ func (t *Table) greeting(call *client.Call, at roster.Endpoint, hello handshake.
 	if at.Sole != nil {
 		return at.Sole.Catalog.Greeting(call, hello)
 	}
-	return merge.Greeting(call.Context(), at.Servers, hello, t.Info), nil
+	return merge.Greeting(call.Context(), at.OpenTo(call.Caller.GetScopes()), hello, t.Info), nil
 }
 
 func (t *Table) subscribe(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
@@ -266,9 +285,12 @@ func textParam(call *client.Call, name string) (string, error) {
 }
 
 func text(call *client.Call, holder jsonrpc.Object, name string) (string, error) {
-	value, ok := holder.Text(name)
-	if !ok {
+	if holder.Get(name).Kind() != '"' {
 		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%s needs a %q string", call.Request.Method, name)
+	}
+	value, err := holder.ExactText(name)
+	if err != nil {
+		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
 	}
 	return value, nil
 }

@@ -65,7 +65,7 @@ func inModernForm(handle handler) handler {
 
 // source starts no server only to learn its name.
 func (t *Table) source(call *client.Call, at roster.Endpoint) modern.Source {
-	source := modern.Source{Info: t.Info, Personal: slices.ContainsFunc(at.Servers, func(s *roster.Server) bool { return s.Personal })}
+	source := modern.Source{Info: t.Info, Personal: slices.ContainsFunc(at.Servers, func(s *roster.Server) bool { return s.Personal || len(s.AllScopes()) > 0 })}
 	if at.Sole != nil {
 		greeting, running := at.Sole.Pool.Join(call.Client).Running()
 		if !running {

@@ -31,7 +31,7 @@ func (t *Table) Notify(ctx context.Context, c *client.Client, caller *clusterv1.
 		c.Cancel(params.Get("requestId"), reason)
 	default:
 		// Leaving out its id must not take a request past its handler.
-		if _, isRequest := requests[notification.Method]; !isRequest && !strings.HasPrefix(notification.Method, "tasks/") {
+		if !resemblesRequest(notification.Method) && !strings.HasPrefix(notification.Method, "tasks/") {
 			t.fanOut(ctx, c, upstream.Outgoing{Message: notification, Caller: caller, Session: session})
 		}
 	}
@@ -42,7 +42,7 @@ func (t *Table) Notify(ctx context.Context, c *client.Client, caller *clusterv1.
 func (t *Table) fanOut(ctx context.Context, c *client.Client, notification upstream.Outgoing) {
 	at, _ := t.Roster.Load().Endpoint(c.Endpoint) // one that is gone has no servers
 	var sending sync.WaitGroup
-	for _, server := range at.Servers {
+	for _, server := range at.OpenTo(notification.Caller.GetScopes()) {
 		link := server.Pool.Join(c)
 		if _, running := link.Running(); running || at.Sole != nil {
 			sending.Go(func() { link.Notify(ctx, notification) })

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
@@ -19,6 +20,8 @@ type target struct {
 	server *roster.Server
 	// tool is the server's own name for the tool of a tools/call.
 	tool string
+	// task is the id of the server's task that the request is about.
+	task string
 	// request has names as the server knows them.
 	request jsonrpc.Message
 }
@@ -32,6 +35,10 @@ func route(call *client.Call, at roster.Endpoint) (*roster.Server, *pool.Link, e
 	if call.Request.Method == methodCallTool && !to.server.Serves(to.tool) {
 		return nil, nil, unknown("tool", to.tool)
 	}
+	// Authorize has checked this, but a reload or a changed list may have come between.
+	if err := scope.Require(call.Caller.GetScopes(), to.scopes(call)); err != nil {
+		return nil, nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err)
+	}
 	call.SetRoute(client.Route{Server: to.server.Name, Request: to.request, Silence: to.server.Silence})
 	return to.server, to.server.Pool.Join(call.Client), nil
 }
@@ -41,9 +48,12 @@ func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
 	method := call.Request.Method
 	if at.Sole != nil {
 		to = target{server: at.Sole, request: call.Request}
-		// Unless a tool is hidden, the server alone judges the params.
-		if method == methodCallTool && at.Sole.Filtered() {
+		// Unless a tool is hidden or guarded, the server alone judges the params.
+		switch guarded := len(at.Sole.Rules) > 0; {
+		case method == methodCallTool && (guarded || at.Sole.Filtered()):
 			to.tool, err = textParam(call, "name")
+		case guarded && strings.HasPrefix(method, "tasks/") && method != listed.Tasks:
+			to.task, err = textParam(call, "taskId")
 		}
 		return to, err
 	}
@@ -51,7 +61,7 @@ func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
 	if err != nil {
 		return to, err
 	}
-	r := resolver{call, merge.View{Client: call.Client, Servers: at.Servers}}
+	r := resolver{call, viewOf(call, at)}
 	switch method {
 	case methodCallTool:
 		return r.named(listed.Tools, params, jsonrpc.Object.Encode)
@@ -66,6 +76,10 @@ func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
 	default:
 		return to, methodNotFound(method)
 	}
+}
+
+func viewOf(call *client.Call, at roster.Endpoint) merge.View {
+	return merge.View{Client: call.Client, Servers: at.Servers, Scopes: call.Caller.GetScopes()}
 }
 
 // A resolver finds a call's target among merged servers.
@@ -124,7 +138,7 @@ func (r resolver) task(params jsonrpc.Object) (target, error) {
 	if server == nil {
 		return target{}, unknown("task", id)
 	}
-	return target{server: server, request: r.call.Request}, nil
+	return target{server: server, task: id, request: r.call.Request}, nil
 }
 
 func unknown(kind, name string) error {

@@ -25,7 +25,7 @@ const (
 
 // Review has a session told, in the background, of the lists that have changed
 // while it was out of memory. What cannot be checked is left for the next Review.
-func (t *Table) Review(ctx context.Context, c *client.Client) {
+func (t *Table) Review(ctx context.Context, c *client.Client, scopes []string) {
 	doubtful := c.Lists.TakeDoubtful()
 	if len(doubtful) == 0 {
 		return
@@ -34,18 +34,18 @@ func (t *Table) Review(ctx context.Context, c *client.Client) {
 		ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 		defer cancel()
 		for method, held := range doubtful {
-			if err := t.review(ctx, c, method, held); err != nil {
+			if err := t.review(ctx, c, scopes, method, held); err != nil {
 				c.Lists.Doubt(method, held)
 			}
 		}
 	}()
 }
 
-func (t *Table) review(ctx context.Context, c *client.Client, method string, held listed.Digest) error {
+func (t *Table) review(ctx context.Context, c *client.Client, scopes []string, method string, held listed.Digest) error {
 	current := listed.Empty
 	var cursor jsonrpc.Value
 	for range maxReviewPages {
-		response, err := t.page(ctx, c, method, cursor)
+		response, err := t.page(ctx, c, scopes, method, cursor)
 		// A server that no longer has the method lists nothing.
 		if refusal := response.Err(); err != nil || refusal != nil && !isMethodNotFound(refusal) {
 			return cmp.Or(err, refusal)
@@ -66,19 +66,20 @@ func isMethodNotFound(err error) bool {
 }
 
 // page returns what the client would get if it listed now, but starts no server for it.
-func (t *Table) page(ctx context.Context, c *client.Client, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {
+func (t *Table) page(ctx context.Context, c *client.Client, scopes []string, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {
 	at, err := t.Roster.Load().Endpoint(c.Endpoint)
 	if err != nil {
 		return emptyResult, nil //nolint:nilerr // a server that is gone lists nothing
 	}
+	view := merge.View{Client: c, Servers: at.Servers, Scopes: scopes}
 	if at.Sole == nil {
-		return jsonrpc.NewResult(nil, merge.View{Client: c, Servers: at.Servers}.List(ctx, method)), nil
+		return jsonrpc.NewResult(nil, view.List(ctx, method)), nil
 	}
 	response, err := solePage(ctx, c, at.Sole, method, cursor)
 	if err != nil {
 		return response, err
 	}
-	return filter(at.Sole, method, response), nil
+	return filter(view, at.Sole, method, response), nil
 }
 
 func solePage(ctx context.Context, c *client.Client, server *roster.Server, method string, cursor jsonrpc.Value) (jsonrpc.Message, error) {

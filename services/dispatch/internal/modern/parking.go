@@ -1,6 +1,7 @@
 package modern
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 )
 
 // ParkingConfig configures a Parking.
@@ -106,13 +108,14 @@ func (p *Parking) dropEndedLocked() {
 	}
 }
 
-func (p *Parking) toolOf(ticket string) jsonrpc.Value {
+// peek returns what a retry is checked against, and leaves its round parked.
+func (p *Parking) peek(ticket string) (tool jsonrpc.Value, needs []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if found := p.parked[ticket]; found != nil {
-		return found.round.Tool
+		return found.round.Tool, found.round.Needs()
 	}
-	return nil
+	return nil, nil
 }
 
 // take returns a parked round to only one caller.
@@ -145,12 +148,12 @@ var (
 )
 
 // Resume finds the round that a retry is for, and gives it the retry's answers.
-// A retry that is refused as invalid leaves the round parked.
-func (p *Parking) Resume(ctx context.Context, user *clusterv1.User, endpoint string, retry *Request, headers map[string]string) (*Round, error) {
+// A retry that is refused, as invalid or for its scopes, leaves the round parked.
+func (p *Parking) Resume(ctx context.Context, caller *clusterv1.Caller, endpoint string, retry *Request, headers map[string]string) (*Round, error) {
 	ticket, rest, _ := strings.Cut(retry.State, ".")
 	millis, _, _ := strings.Cut(rest, ".")
 	expires, _ := strconv.ParseInt(millis, 10, 64) // an unreadable one fails the seal
-	if !hmac.Equal([]byte(retry.State), []byte(p.seal(ticket, expires, user, endpoint, retry))) {
+	if !hmac.Equal([]byte(retry.State), []byte(p.seal(ticket, expires, caller.GetUser(), endpoint, retry))) {
 		return nil, ErrForeignState
 	}
 	if time.Now().UnixMilli() >= expires {
@@ -160,7 +163,8 @@ func (p *Parking) Resume(ctx context.Context, user *clusterv1.User, endpoint str
 	if err != nil {
 		return nil, invalid(err)
 	}
-	if err := retry.CheckHeaders(p.toolOf(ticket), headers); err != nil {
+	tool, needs := p.peek(ticket)
+	if err := cmp.Or(scope.Require(caller.GetScopes(), needs), retry.CheckHeaders(tool, headers)); err != nil {
 		return nil, err
 	}
 	round := p.take(ticket)

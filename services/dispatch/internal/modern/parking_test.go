@@ -10,6 +10,7 @@ import (
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
@@ -93,16 +94,16 @@ func TestRequestStateWorksOnceForItsUserAndRequest(t *testing.T) {
 		"expiry":    {alice, "/mcp", retryOf(original, strings.Replace(state, ".", ".1", 1), answers)},
 		"signature": {alice, "/mcp", retryOf(original, state[:len(state)-1], answers)},
 	} {
-		if _, err := p.Resume(t.Context(), wrong.user, wrong.endpoint, wrong.retry, nil); !errors.Is(err, ErrForeignState) {
+		if _, err := p.Resume(t.Context(), &clusterv1.Caller{User: wrong.user}, wrong.endpoint, wrong.retry, nil); !errors.Is(err, ErrForeignState) {
 			t.Errorf("with another %s: %v", name, err)
 		}
 	}
 
 	retry := retryOf(`"arguments":{"b":9007199254740993, "a":1.0},"name":"book"`, state, answers)
-	if round, err := p.Resume(t.Context(), alice, "/mcp", retry, nil); round != server.Round || err != nil {
+	if round, err := p.Resume(t.Context(), &clusterv1.Caller{User: alice}, "/mcp", retry, nil); round != server.Round || err != nil {
 		t.Fatalf("the retry did not find its call: %v", err)
 	}
-	if _, err := p.Resume(t.Context(), alice, "/mcp", retry, nil); !errors.Is(err, errLost) {
+	if _, err := p.Resume(t.Context(), &clusterv1.Caller{User: alice}, "/mcp", retry, nil); !errors.Is(err, errLost) {
 		t.Errorf("a second use: %v", err)
 	}
 	if got := strings.Join(server.answers, " "); got != `"q"{"roots":[]}` {
@@ -113,7 +114,7 @@ func TestRequestStateWorksOnceForItsUserAndRequest(t *testing.T) {
 func TestOnlyOpenQuestionsAreAskedAgain(t *testing.T) {
 	p, server := newParking(), asking(t, alice, "answered", "missed", "withdrawn")
 	state, _ := server.park(p)
-	must(p.Resume(t.Context(), alice, "/mcp", retryOf(original, state, `{"answered":{},"missed":null,"unasked":{}}`), nil))
+	must(p.Resume(t.Context(), &clusterv1.Caller{User: alice}, "/mcp", retryOf(original, state, `{"answered":{},"missed":null,"unasked":{}}`), nil))
 	server.say(t, jsonrpc.NewNotification(protocol.MethodCancelled, jsonrpc.Value(`{"requestId":"withdrawn"}`)))
 
 	if _, questions := server.park(p); questions != `{"missed":{"method":"roots/list"}}` {
@@ -133,7 +134,7 @@ func TestAParkedCallTimesOut(t *testing.T) {
 		if waited := time.Since(began); waited != time.Minute {
 			t.Errorf("the call was ended after %v", waited)
 		}
-		if _, err := p.Resume(t.Context(), alice, "/mcp", retryOf(original, state, `{}`), nil); !errors.Is(err, errExpired) {
+		if _, err := p.Resume(t.Context(), &clusterv1.Caller{User: alice}, "/mcp", retryOf(original, state, `{}`), nil); !errors.Is(err, errExpired) {
 			t.Errorf("a late retry: %v", err)
 		}
 	})
@@ -157,5 +158,18 @@ func TestParkedCallsAreCapped(t *testing.T) {
 	first.Abort(errors.New("revoked"))
 	if _, err := p.Park(toolCall(original), asking(t, alice, "q").Round); err != nil {
 		t.Errorf("a call that has ended still counts: %v", err)
+	}
+}
+
+func TestRetryNeedsTheScopesOfItsCall(t *testing.T) {
+	p, server := newParking(), asking(t, alice, "q")
+	server.call.Needs = []string{"write"}
+	state, _ := server.park(p)
+	retry := retryOf(original, state, `{"q":{}}`)
+	if _, err := p.Resume(t.Context(), &clusterv1.Caller{User: alice}, "/mcp", retry, nil); !fault.Is(err, fault.ScopeMissing) || len(server.answers) > 0 {
+		t.Errorf("without the scope: got %v and the answers %q", err, server.answers)
+	}
+	if _, err := p.Resume(t.Context(), &clusterv1.Caller{User: alice, Scopes: []string{"write"}}, "/mcp", retry, nil); err != nil {
+		t.Errorf("with the scope: %v", err)
 	}
 }

@@ -67,6 +67,11 @@ func ParseRequest(message jsonrpc.Message) (*Request, error) {
 // IsRetry reports whether the request follows an input_required result.
 func (r *Request) IsRetry() bool { return r.State != "" || r.params.Get("inputResponses") != nil }
 
+// ListensForTasks reports whether the request asks for news of tasks.
+func (r *Request) ListensForTasks() bool {
+	return r.Message.Method == protocol.MethodListen && object(r.params.Get("notifications")).Get("taskIds").Kind() == '['
+}
+
 // mayAsk reports whether the request may be answered with input_required.
 func (r *Request) mayAsk() bool {
 	method := r.Message.Method

@@ -127,5 +127,8 @@ func (r *Round) respond(ctx context.Context, response jsonrpc.Message) {
 	r.deliver(ctx, upstream.Outgoing{Message: response, Caller: r.call.Caller})
 }
 
+// Needs returns the scopes that it takes to go on with the call.
+func (r *Round) Needs() []string { return r.call.Needs }
+
 // Abort stops the work.
 func (r *Round) Abort(cause error) { r.call.Abort(cause) }

@@ -18,6 +18,8 @@ type question struct {
 	conn     *connection
 	client   *client.Client
 	during   *client.Call
+	// closed, if it is set, tells the call that it no longer waits for the answer.
+	closed func()
 }
 
 // ask shows a server's request to the client that it is for.
@@ -59,6 +61,9 @@ func (c *connection) pose(in peer.Unsolicited) (*question, *jsonrpc.Error) {
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "a request with this id is still open")
 	}
 	q := &question{id: ident.NewServerRequestID(p.dispatcher), serverID: request.ID().Clone(), conn: c, client: owner, during: during}
+	if during != nil && request.Method != "ping" {
+		q.closed = during.AwaitAnswer()
+	}
 	p.questions[q.id], c.questions[string(q.serverID)], open[q] = q, q, struct{}{}
 	return q, nil
 }
@@ -72,6 +77,9 @@ func (c *connection) refuse(serverID jsonrpc.Value, err *jsonrpc.Error) {
 }
 
 func (q *question) forgetLocked() {
+	if q.closed != nil {
+		q.closed()
+	}
 	delete(q.conn.link.pool.questions, q.id)
 	delete(q.conn.questions, string(q.serverID))
 	delete(q.conn.link.members[q.client], q)

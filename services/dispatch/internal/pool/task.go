@@ -25,6 +25,8 @@ const (
 type task struct {
 	client  *client.Client
 	expires time.Time
+	// needs has the scopes that its call needed.
+	needs []string
 	// settled says that the client has had its result, or has cancelled it.
 	settled bool
 }
@@ -42,7 +44,7 @@ func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
 	}
 	response, err := c.relay(call)
 	if err == nil && params.Get("task") != nil {
-		c.noteTask(call.Client, response.Result())
+		c.noteTask(call.Client, call.Needs, response.Result())
 	}
 	return response, err
 }
@@ -94,7 +96,17 @@ func (l *Link) HasTask(c *client.Client, id string) bool {
 	return conn != nil && conn.mayName(c, id)
 }
 
-func (c *connection) noteTask(owner *client.Client, result jsonrpc.Value) {
+// TaskScopes returns the scopes that were needed by the call that made a task.
+func (l *Link) TaskScopes(id string) []string {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	if l.conn == nil || l.conn.tasks[id] == nil {
+		return nil
+	}
+	return l.conn.tasks[id].needs
+}
+
+func (c *connection) noteTask(owner *client.Client, needs []string, result jsonrpc.Value) {
 	object, _ := jsonrpc.ParseObject(result) // what is unreadable starts no task
 	created, _ := object.Object("task")
 	id, _ := created.Text("taskId")
@@ -110,7 +122,7 @@ func (c *connection) noteTask(owner *client.Client, result jsonrpc.Value) {
 	if len(c.tasks) >= maxTasks {
 		delete(c.tasks, c.spareTaskLocked(owner))
 	}
-	c.tasks[id] = &task{client: owner, expires: time.Now().Add(life)}
+	c.tasks[id] = &task{client: owner, needs: needs, expires: time.Now().Add(life)}
 }
 
 // spareTaskLocked returns the task that is missed least: a settled one, then one

@@ -26,6 +26,9 @@ type Server struct {
 	Prefix string
 	// Include, unless it is empty, has the only tools to serve.
 	Include, Exclude []string
+	// Scopes are needed for any use of it. Rules are in order of tool.
+	Scopes []string
+	Rules  []*Rule
 	// Tasks says when calls become tasks, by the server's own names for its tools.
 	Tasks map[string]tasks.Policy
 	// Silence is how long it may say nothing about a call.

@@ -15,7 +15,6 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -51,10 +50,10 @@ func NewManager(working, alive context.Context, config Config) *Manager {
 
 // Adopt makes a task of a call, and returns the CreateTaskResult once the task is
 // on disk. If Adopt fails, the call is untouched and still the caller's to read.
-func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, call running.Call) (jsonrpc.Value, error) {
+func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, needs []string, call running.Call) (jsonrpc.Value, error) {
 	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)
 	defer cancel()
-	task := m.locate(caller.GetUser(), ident.NewTicket(m.config.Dispatcher))
+	task := m.locate(caller.GetUser(), newID(m.config.Dispatcher, needs))
 	created, err := task.change(ctx, &sessionv1.TaskChange{Kind: &sessionv1.TaskChange_Create{Create: m.config.Dispatcher}})
 	if err != nil {
 		return nil, explain(err)
