@@ -33,6 +33,7 @@ var errRevoked = fault.New(fault.TokenRevoked, "the token has been revoked")
 type Client struct {
 	authv1.AuthServiceClient
 	Backups backupv1.AuthBackupServiceClient
+	OAuth   authv1.OAuthServiceClient
 
 	holder    *lease.Holder
 	verified  *lease.Cache[*authv1.Token]
@@ -46,6 +47,7 @@ func NewClient(conn grpc.ClientConnInterface, holderID string, log *slog.Logger)
 	c := &Client{
 		AuthServiceClient: authv1.NewAuthServiceClient(conn),
 		Backups:           backupv1.NewAuthBackupServiceClient(conn),
+		OAuth:             authv1.NewOAuthServiceClient(conn),
 		verified:          lease.NewCache[*authv1.Token](cachedTokens, errRevoked),
 		unrevoked:         lease.NewCache[struct{}](cachedTokens, errRevoked),
 		mode:              lease.NewCache[authv1.Mode](1, nil),

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -19,7 +21,7 @@ func tokenCommand() *cobra.Command {
 	return parentCommand("token", "Create, list and revoke tokens",
 		tokenCreateCommand(),
 		adminCommand("list", "List tokens", cobra.NoArgs, listTokens),
-		adminCommand("revoke ID", "Revoke a token, close its streams and drop its sessions", cobra.ExactArgs(1), revokeToken),
+		tokenRevokeCommand(),
 	)
 }
 
@@ -60,11 +62,12 @@ func listTokens(ctx context.Context, c *adminClient, _ []string) error {
 	}
 	slices.SortFunc(tokens, func(a, b *authv1.Token) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
 
-	rows := [][]string{{"ID", "SUBJECT", "SCOPES", "STATE", "SESSIONS", "LAST USED", "EXPIRES"}}
+	rows := [][]string{{"ID", "SUBJECT", "SCOPES", "STATE", "SESSIONS", "LAST USED", "EXPIRES", "KIND", "CLIENT"}}
 	for _, t := range tokens {
 		rows = append(rows, []string{
 			t.GetId(), t.GetUser().GetSubject(), strings.Join(t.GetScopes(), " "), tokenState(t),
 			fmt.Sprint(t.GetSessions()), when(t.GetLastUsedAt()), when(t.GetExpiresAt()),
+			strings.ToLower(strings.TrimPrefix(t.GetKind().String(), "TOKEN_KIND_")), cmp.Or(t.GetClientName(), t.GetClientId()),
 		})
 	}
 	return c.print(&authv1.ListTokensResponse{Tokens: tokens}, rows...)
@@ -81,15 +84,49 @@ func tokenState(t *authv1.Token) string {
 	}
 }
 
-func revokeToken(ctx context.Context, c *adminClient, args []string) error {
-	id := ident.ResolveTokenID(args[0]) // the token itself must not go into a URL
+func tokenRevokeCommand() *cobra.Command {
+	var user authv1.RevokeUserRequest
+	tokenOrUser := func(_ *cobra.Command, args []string) error {
+		if len(args) == 1 && user.GetSubject() == "" && user.GetIssuer() == "" || len(args) == 0 && user.GetSubject() != "" {
+			return nil
+		}
+		return errors.New("give either a token or a user")
+	}
+	cmd := adminCommand("revoke ID | --subject NAME", "Revoke a token or all of a user's, close their streams and drop their sessions", tokenOrUser,
+		func(ctx context.Context, c *adminClient, args []string) error {
+			if len(args) == 0 {
+				return revokeUser(ctx, c, &user)
+			}
+			return revokeToken(ctx, c, args[0])
+		})
+	cmd.Flags().StringVar(&user.Subject, "subject", "", "revoke every token, grant and JWT of the user with this `NAME`")
+	cmd.Flags().StringVar(&user.Issuer, "issuer", "", "only the subject at this `ISSUER`: a provider's URL, or holdfast (default: at every issuer)")
+	return cmd
+}
+
+func revokeToken(ctx context.Context, c *adminClient, given string) error {
+	id := ident.ResolveTokenID(given) // the token itself must not go into a URL
 	var revoked authv1.RevokeTokenResponse
 	if err := c.call(ctx, http.MethodDelete, c.url("tokens", id), nil, &revoked); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("Revoked token %s. Sessions dropped: %d.", id, revoked.GetDroppedSessions())
-	if pending := revoked.GetPendingSessions(); pending > 0 {
+	drops := dropSummary(revoked.GetDroppedSessions(), revoked.GetPendingSessions())
+	return c.print(&revoked, []string{fmt.Sprintf("Revoked token %s. %s", id, drops)})
+}
+
+func revokeUser(ctx context.Context, c *adminClient, user *authv1.RevokeUserRequest) error {
+	var revoked authv1.RevokeUserResponse
+	if err := c.call(ctx, http.MethodPost, c.url("user-revocations"), user, &revoked); err != nil {
+		return err
+	}
+	drops := dropSummary(revoked.GetDroppedSessions(), revoked.GetPendingSessions())
+	return c.print(&revoked, []string{fmt.Sprintf("Tokens of %s revoked: %d. %s", user.GetSubject(), revoked.GetRevokedTokens(), drops)})
+}
+
+func dropSummary(dropped, pending uint32) string {
+	summary := fmt.Sprintf("Sessions dropped: %d.", dropped)
+	if pending > 0 {
 		summary += fmt.Sprintf(" To be dropped when their shard answers: %d.", pending)
 	}
-	return c.print(&revoked, []string{summary})
+	return summary
 }

@@ -57,7 +57,7 @@ func newRoot(options Options) *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	addGroup(root, "Run:", roleCommands(options)...)
-	addGroup(root, "Operate:", tokenCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
+	addGroup(root, "Operate:", tokenCommand(), clientCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -6,21 +6,31 @@ package auth
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"path/filepath"
+	"time"
 
 	"google.golang.org/grpc"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/server"
 )
 
-const defaultMaxSessionsPerToken = 10_000
+const (
+	defaultMaxSessionsPerToken = 10_000
+	defaultMaxGrantsPerUser    = 100
+	defaultMaxUnusedClients    = 10_000
+	defaultAccessTokenTTL      = time.Hour
+	defaultRefreshGrace        = 30 * time.Second
+)
 
 // Config configures a Service.
 type Config struct {
@@ -34,6 +44,22 @@ type Config struct {
 	// MaxSessionsPerToken is 10,000 if zero. At the cap the token's longest idle
 	// session makes room for a new one.
 	MaxSessionsPerToken int
+	// MaxGrantsPerUser is 100 if zero. At the cap the user's longest unused grant
+	// is revoked.
+	MaxGrantsPerUser int
+	// MaxUnusedClients caps the clients that registered themselves and never had a
+	// grant. It is 10,000 if zero. At the cap the oldest makes room.
+	MaxUnusedClients int
+	// AccessTokenTTL is how long a grant's access token lasts: an hour if zero.
+	AccessTokenTTL time.Duration
+	// RefreshGrace is how long a spent refresh token is still honoured, for clients
+	// that refresh in parallel: 30 seconds if zero.
+	RefreshGrace time.Duration
+	// OIDCIssuers are the identity providers whose JWTs are accepted.
+	OIDCIssuers []string
+	// OIDCAudiences are those of which a JWT must name one. If there are none, it
+	// must name the URL of the edge that it is sent to.
+	OIDCAudiences []string
 	// Audit, if set, gets a line of JSON for each token that is issued or revoked.
 	Audit io.Writer
 	// Log is slog's default if nil.
@@ -50,11 +76,20 @@ func New(config Config) (*Service, error) {
 	if config.MaxSessionsPerToken < 0 {
 		return nil, fmt.Errorf("the limit on sessions a token is %d, and must not be negative", config.MaxSessionsPerToken)
 	}
+	if min(config.MaxGrantsPerUser, config.MaxUnusedClients) < 0 || min(config.AccessTokenTTL, config.RefreshGrace) < 0 {
+		return nil, errors.New("the limits on grants and clients, the access token's life and the refresh grace must not be negative")
+	}
 	s, err := server.Open(server.Config{
 		Path:                filepath.Join(config.Dir, "auth.db"),
 		Shards:              config.Shards,
 		Dialer:              config.Dialer,
 		MaxSessionsPerToken: cmp.Or(config.MaxSessionsPerToken, defaultMaxSessionsPerToken),
+		MaxGrantsPerUser:    cmp.Or(config.MaxGrantsPerUser, defaultMaxGrantsPerUser),
+		MaxUnusedClients:    cmp.Or(config.MaxUnusedClients, defaultMaxUnusedClients),
+		AccessTokenTTL:      cmp.Or(config.AccessTokenTTL, defaultAccessTokenTTL),
+		RefreshGrace:        cmp.Or(config.RefreshGrace, defaultRefreshGrace),
+		Audit:               audit.NewTrail(config.Audit),
+		Issuers:             issuers.Config{URLs: config.OIDCIssuers, Audiences: config.OIDCAudiences},
 		Log:                 cmp.Or(config.Log, slog.Default()),
 	})
 	if err != nil {
@@ -63,14 +98,15 @@ func New(config Config) (*Service, error) {
 	return &Service{server: s}, nil
 }
 
-// Register adds AuthService to a gRPC server.
+// Register adds AuthService and OAuthService to a gRPC server.
 func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 	authv1.RegisterAuthServiceServer(registrar, s.server)
+	authv1.RegisterOAuthServiceServer(registrar, s.server)
 	backupv1.RegisterAuthBackupServiceServer(registrar, s.server.Backups())
 }
 
-// Run drops the remaining sessions of revoked tokens and moves slots between
-// shards, until ctx ends.
+// Run drops the remaining sessions of revoked tokens, deletes stale records and
+// moves slots between shards, until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
 	s.server.Run(ctx)
 	return nil

@@ -44,6 +44,10 @@ func (s *service) RevokeToken(ctx context.Context, request *authv1.RevokeTokenRe
 	return askAuth(ctx, s, s.auth.RevokeToken, request)
 }
 
+func (s *service) RevokeUser(ctx context.Context, request *authv1.RevokeUserRequest) (*authv1.RevokeUserResponse, error) {
+	return askAuth(ctx, s, s.auth.RevokeUser, request)
+}
+
 func (s *service) GetMode(ctx context.Context, request *authv1.GetModeRequest) (*authv1.GetModeResponse, error) {
 	return askAuth(ctx, s, s.auth.GetMode, request)
 }

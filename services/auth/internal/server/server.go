@@ -1,6 +1,6 @@
-// Package server implements AuthService. It turns requests into commands for
-// package state, and does what a command cannot: it reads the clock, takes leases
-// back and calls the shards.
+// Package server implements AuthService and OAuthService. It turns requests into
+// commands for package state, and does what a command cannot: it reads the clock,
+// takes leases back and calls the shards.
 package server
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.etcd.io/bbolt"
@@ -19,6 +20,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/mover"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
@@ -29,17 +31,24 @@ type Config struct {
 	Shards              []*clusterv1.Shard
 	Dialer              rpc.Dialer
 	MaxSessionsPerToken int
+	MaxGrantsPerUser    int
+	MaxUnusedClients    int
+	AccessTokenTTL      time.Duration
+	RefreshGrace        time.Duration
+	Issuers             issuers.Config
 	Log                 *slog.Logger
 	Audit               *audit.Trail
 }
 
-// A Server answers AuthService from one file.
+// A Server answers both services from one file.
 type Server struct {
 	authv1.UnimplementedAuthServiceServer
+	authv1.UnimplementedOAuthServiceServer
 	config  Config
 	store   *state.Store
 	grantor *lease.Grantor
 	mode    *modeSwitch
+	issuers *issuers.Verifier
 
 	router     *shard.Router
 	stopRouter context.CancelFunc
@@ -61,11 +70,15 @@ func Open(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	verifier, err := issuers.New(config.Issuers, config.Log)
+	if err != nil {
+		return nil, err
+	}
 	file, err := state.Open(config.Path)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), notedUses: notedUses}
+	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), issuers: verifier, notedUses: notedUses}
 	if s.mode, err = newModeSwitch(file, s.grantor, config.Log); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
@@ -83,6 +96,8 @@ func (s *Server) Run(ctx context.Context) {
 	var chores sync.WaitGroup
 	chores.Go(func() { s.mover.MoveSlots(ctx) })
 	chores.Go(func() { s.mover.ConfirmAddresses(ctx) })
+	chores.Go(func() { s.issuers.Run(ctx) })
+	chores.Go(func() { s.keepPruning(ctx) })
 	s.RetryDrops(ctx)
 	chores.Wait()
 }

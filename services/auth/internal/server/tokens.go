@@ -21,6 +21,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/store"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -110,6 +111,9 @@ func hash(bearer string) []byte {
 
 // VerifyToken implements AuthService.
 func (s *Server) VerifyToken(ctx context.Context, request *authv1.VerifyTokenRequest) (*authv1.VerifyTokenResponse, error) {
+	if issuers.IsJWT(request.GetToken()) {
+		return s.verifyJWT(ctx, request.GetToken())
+	}
 	token, err := s.lookUp(request.GetToken())
 	if err != nil {
 		return nil, err

@@ -1,0 +1,23 @@
+package admin
+
+import (
+	"context"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+)
+
+func (s *service) RegisterClient(ctx context.Context, request *authv1.RegisterClientRequest) (*authv1.RegisterClientResponse, error) {
+	if request.GetDynamic() {
+		return nil, fault.New(fault.Invalid, "a client is dynamic only if it registers itself")
+	}
+	return askAuth(ctx, s, s.auth.OAuth.RegisterClient, request)
+}
+
+func (s *service) ListClients(ctx context.Context, request *authv1.ListClientsRequest) (*authv1.ListClientsResponse, error) {
+	return askAuth(ctx, s, s.auth.OAuth.ListClients, request)
+}
+
+func (s *service) DeleteClient(ctx context.Context, request *authv1.DeleteClientRequest) (*authv1.DeleteClientResponse, error) {
+	return askAuth(ctx, s, s.auth.OAuth.DeleteClient, request)
+}
