@@ -10,6 +10,7 @@ import (
 // The actions of audit records.
 const (
 	issuedByOperator = "token/create"
+	issuedToClient   = "client/create"
 	issuedForCode    = "grant/create"
 	issuedByRefresh  = "grant/refresh"
 

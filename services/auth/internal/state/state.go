@@ -24,7 +24,7 @@ var (
 	singletonsBucket = []byte("singletons")
 
 	credentialsBucket = []byte("credentials") // credential id → token id
-	grantsBucket      = []byte("grants")      // user's handle, grant id → nothing
+	grantsBucket      = []byte("grants")      // user's handle, grant id → id of its parent
 	cutoffsBucket     = []byte("cutoffs")     // user key → Timestamp up to which their JWTs are refused
 	codesBucket       = []byte("codes")       // hash → StoredCode
 	clientsBucket     = []byte("clients")     // client id → StoredClient
@@ -75,6 +75,18 @@ func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
 		result.Revocation, err = revokeUser(tx, kind.RevokeUser)
 	case *authv1.Command_Admit:
 		result.Token, err = admit(tx, kind.Admit)
+	case *authv1.Command_AddClient:
+		err = addClient(tx, kind.AddClient)
+	case *authv1.Command_DeleteClient:
+		result.Revocation, err = deleteClient(tx, kind.DeleteClient)
+	case *authv1.Command_AddCode:
+		err = addCode(tx, kind.AddCode)
+	case *authv1.Command_Redeem:
+		result, err = redeem(tx, kind.Redeem)
+	case *authv1.Command_Refresh:
+		result, err = refresh(tx, kind.Refresh)
+	case *authv1.Command_Prune:
+		err = prune(tx, kind.Prune)
 	case *authv1.Command_Index:
 		err = index(tx, kind.Index)
 	case *authv1.Command_NoteActivity:

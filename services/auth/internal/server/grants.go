@@ -1,0 +1,197 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/audit"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+const (
+	codeLife = time.Minute
+	// idleGrantLife is how long a grant lasts without a refresh.
+	idleGrantLife = 90 * 24 * time.Hour
+
+	codePrefix = "hfc_"
+	// A refresh token is a stem that all of its grant's share, and as many random
+	// letters of its own.
+	stemPrefix = "hfr_"
+)
+
+var (
+	// The syntax of a verifier, and of its S256 challenge, is in RFC 7636, section 4.
+	verifierSyntax  = regexp.MustCompile(`^[A-Za-z0-9._~-]{43,128}$`)
+	challengeSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
+)
+
+// Authorize implements OAuthService.
+func (s *Server) Authorize(ctx context.Context, request *authv1.AuthorizeRequest) (*authv1.AuthorizeResponse, error) {
+	if err := checkConsent(request); err != nil {
+		return nil, err
+	}
+	verified, err := s.VerifyToken(ctx, &authv1.VerifyTokenRequest{Token: request.GetToken()})
+	if err != nil {
+		return nil, err
+	}
+	parent := verified.GetToken()
+	if parent.GetKind() != authv1.TokenKind_TOKEN_KIND_API {
+		return nil, fault.New(fault.Invalid, "only a token from `holdfast token create` can give consent")
+	}
+	if id := request.GetClientId(); !state.HasDocument(id) {
+		if _, err := s.GetClient(ctx, &authv1.GetClientRequest{Id: id}); err != nil {
+			return nil, err
+		}
+	}
+	code := newSecret(codePrefix)
+	stored := &authv1.StoredCode{
+		Hash: hash(code),
+		Grant: &authv1.Token{
+			Kind:       authv1.TokenKind_TOKEN_KIND_GRANT,
+			User:       parent.GetUser(),
+			ParentId:   parent.GetId(),
+			Scopes:     slices.DeleteFunc(parent.GetScopes(), func(scope string) bool { return !slices.Contains(request.GetScopes(), scope) }),
+			ClientId:   request.GetClientId(),
+			ClientName: request.GetClientName(),
+			Audiences:  []string{request.GetResource()},
+		},
+		RedirectUri:   request.GetRedirectUri(),
+		CodeChallenge: request.GetCodeChallenge(),
+		ExpiresAt:     timestamppb.New(time.Now().Add(codeLife)),
+	}
+	if _, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_AddCode{AddCode: stored}}); err != nil {
+		return nil, err
+	}
+	return &authv1.AuthorizeResponse{Code: code}, nil
+}
+
+func checkConsent(request *authv1.AuthorizeRequest) error {
+	switch {
+	case !challengeSyntax.MatchString(request.GetCodeChallenge()):
+		return fault.New(fault.Invalid, "the code challenge must be a SHA-256 hash in base64url")
+	case request.GetResource() == "":
+		return fault.New(fault.Invalid, "a grant needs a resource")
+	case max(len(request.GetResource()), len(request.GetClientId())) > maxURLBytes:
+		return fault.New(fault.Invalid, "the resource or the client's id is longer than %d bytes", maxURLBytes)
+	}
+	return cmp.Or(checkClientName(request.GetClientName()), checkRedirects(request.GetRedirectUri()))
+}
+
+// RedeemCode implements OAuthService.
+func (s *Server) RedeemCode(ctx context.Context, request *authv1.RedeemCodeRequest) (*authv1.RedeemCodeResponse, error) {
+	if !verifierSyntax.MatchString(request.GetCodeVerifier()) {
+		return nil, fault.New(fault.InvalidGrant, "the code verifier must be 43 to 128 letters, digits or any of -._~")
+	}
+	issued, issuance := s.mint(request.GetClient(), newSecret(stemPrefix), request.GetResource())
+	result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Redeem{Redeem: &authv1.RedeemCommand{
+		Issuance:      issuance,
+		CodeHash:      hash(request.GetCode()),
+		CodeChallenge: base64.RawURLEncoding.EncodeToString(hash(request.GetCodeVerifier())),
+		RedirectUri:   request.GetRedirectUri(),
+		Limit:         uint64(s.config.MaxGrantsPerUser),
+	}}})
+	if err != nil {
+		return nil, err
+	}
+	if result.Token == nil {
+		return nil, s.refuseReplay(ctx, result.Revocation, "code")
+	}
+	return &authv1.RedeemCodeResponse{Issued: issued}, s.complete(ctx, issued, issuance, result, issuedForCode)
+}
+
+// Refresh implements OAuthService.
+func (s *Server) Refresh(ctx context.Context, request *authv1.RefreshRequest) (*authv1.RefreshResponse, error) {
+	if err := checkScopes(request.GetScopes()); err != nil {
+		return nil, fault.New(fault.ScopeMissing, "%v", err)
+	}
+	issued, issuance := s.mint(request.GetClient(), stemOf(request.GetRefreshToken()), request.GetResource())
+	issuance.AccessToken.Scopes = slices.Compact(slices.Sorted(slices.Values(request.GetScopes())))
+	result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Refresh{Refresh: &authv1.RefreshCommand{
+		Issuance:      issuance,
+		PresentedHash: hash(request.GetRefreshToken()),
+		Grace:         durationpb.New(s.config.RefreshGrace),
+	}}})
+	if err != nil {
+		return nil, err
+	}
+	if result.Token == nil {
+		return nil, s.refuseReplay(ctx, result.Revocation, "refresh token")
+	}
+	return &authv1.RefreshResponse{Issued: issued}, s.complete(ctx, issued, issuance, result, issuedByRefresh)
+}
+
+// stemOf is empty for what is no refresh token.
+func stemOf(refreshToken string) string {
+	random, ok := strings.CutPrefix(refreshToken, stemPrefix)
+	if !ok {
+		return ""
+	}
+	return stemPrefix + random[:len(random)/2]
+}
+
+// mint makes a pair of tokens for the client, and their hashes for the command.
+func (s *Server) mint(client *authv1.ClientCredentials, stem, resource string) (*authv1.Issued, *authv1.Issuance) {
+	issued, now := &authv1.Issued{AccessToken: ident.NewToken(), RefreshToken: newSecret(stem)}, time.Now()
+	return issued, &authv1.Issuance{
+		At:               timestamppb.New(now),
+		ClientId:         client.GetId(),
+		ClientSecretHash: hashSecret(client.GetSecret()),
+		Resource:         resource,
+		GrantId:          ident.TokenID(stem),
+		GrantHash:        hash(stem),
+		GrantExpiresAt:   timestamppb.New(now.Add(s.config.AccessTokenTTL).Add(idleGrantLife)),
+		RefreshTokenHash: hash(issued.GetRefreshToken()),
+		AccessToken: &authv1.Credential{
+			Id:        ident.TokenID(issued.GetAccessToken()),
+			Hash:      hash(issued.GetAccessToken()),
+			ExpiresAt: timestamppb.New(now.Add(s.config.AccessTokenTTL)),
+		},
+	}
+}
+
+// complete fills in what the command has decided, and ends what made room.
+func (s *Server) complete(ctx context.Context, issued *authv1.Issued, issuance *authv1.Issuance, result state.Result, action string) error {
+	issued.Scopes = result.Token.GetScopes()
+	issued.ExpiresIn = durationpb.New(result.Token.GetExpiresAt().AsTime().Sub(issuance.GetAt().AsTime()))
+	s.record(ctx, audit.Issue, action, result.Token)
+	_, err := s.enforce(ctx, result.Revocation, revokedForRoom)
+	return err
+}
+
+func (s *Server) refuseReplay(ctx context.Context, revocation state.Revocation, what string) error {
+	if _, err := s.enforce(ctx, revocation, revokedForReplay); err != nil {
+		return err
+	}
+	return fault.New(fault.InvalidGrant, "the %s has been used before, so its grant is revoked", what)
+}
+
+// RevokeGrant implements OAuthService.
+func (s *Server) RevokeGrant(ctx context.Context, request *authv1.RevokeGrantRequest) (*authv1.RevokeGrantResponse, error) {
+	client, id := request.GetClient(), ident.TokenID(cmp.Or(stemOf(request.GetToken()), request.GetToken()))
+	stored, err := read(s.store, func(tx *bbolt.Tx) (*authv1.StoredToken, error) {
+		if _, err := state.Authenticate(tx, client.GetId(), hashSecret(client.GetSecret()), time.Now()); err != nil {
+			return nil, err
+		}
+		return state.Token(tx, state.Resolve(tx, id))
+	})
+	if grant := stored.GetToken(); grant.GetKind() == authv1.TokenKind_TOKEN_KIND_GRANT && grant.GetClientId() == client.GetId() {
+		_, err = s.revoke(ctx, grant.GetId(), revokedByClient)
+	}
+	if err != nil && !errors.Is(err, state.ErrUnknown) {
+		return nil, err
+	}
+	return &authv1.RevokeGrantResponse{}, nil
+}

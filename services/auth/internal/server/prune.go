@@ -1,0 +1,45 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"go.etcd.io/bbolt"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+const pruneEvery = 10 * time.Minute
+
+// keepPruning deletes stale tokens, codes and clients until ctx ends.
+func (s *Server) keepPruning(ctx context.Context) {
+	for {
+		for _, shelf := range state.Shelves() {
+			if err := s.prune(ctx, shelf); err != nil && ctx.Err() == nil {
+				s.config.Log.Warn("stale records were not deleted", "error", err)
+			}
+		}
+		select {
+		case <-time.After(pruneEvery):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) prune(ctx context.Context, shelf state.Shelf) error {
+	for from := ""; ctx.Err() == nil; {
+		command, err := read(s.store, func(tx *bbolt.Tx) (command *authv1.PruneCommand, err error) {
+			command, from, err = shelf.FindStale(tx, from, time.Now())
+			return command, err
+		})
+		if len(command.GetKeys()) > 0 {
+			_, err = s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Prune{Prune: command}})
+		}
+		if err != nil || from == "" {
+			return err
+		}
+	}
+	return ctx.Err()
+}
