@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,8 +26,7 @@ type job struct {
 	batched bool
 	// streams says that the client takes other messages than the responses.
 	streams bool
-	// calls leaves out the requests that were refused.
-	calls []*client.Call
+	calls   []*client.Call
 	// owed has the ids of the requests whose answers have not been delivered.
 	owed [][]byte
 	// out has the messages of all the calls. The last is an answer.
@@ -54,11 +52,6 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 	for i, message := range messages {
 		j.owed = append(j.owed, message.ID())
 		call, err := guest.Begin(telemetry.Continue(s.working, ctx), rpc.CallerFrom(ctx), message, j.streams)
-		if refusal, ok := errors.AsType[*jsonrpc.Error](err); ok {
-			queues[i] = feed.NewQueue(0)
-			queues[i].End(failure(message.ID(), refusal))
-			continue
-		}
 		if err != nil {
 			s.discard(j, err)
 			return nil, err
@@ -186,8 +179,6 @@ func (j *job) reply(answers []*sessionv1.Event) *dispatchv1.Reply {
 		return &dispatchv1.Reply{}
 	case j.batched:
 		return &dispatchv1.Reply{Message: jsonrpc.JoinBatch(responses)}
-	case len(j.calls) == 0:
-		return &dispatchv1.Reply{Message: responses[0]}
 	default:
 		return &dispatchv1.Reply{Message: responses[0], Handshake: j.calls[0].Handshake}
 	}

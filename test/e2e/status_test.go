@@ -130,7 +130,7 @@ func statusTooManyCalls(t *testing.T, _ *stack.Stack, client *wire.Client) {
 	session := client.Open()
 	session.Begin(wire.Tool("block", `{"gate":"shut"}`)).Message()
 	response := session.Post(wire.Tool("echo", `{"text":"hi"}`))
-	statusWantRefusal(t, response, http.StatusOK, "limit")
+	statusWantRefusal(t, response, http.StatusTooManyRequests, "--max-calls")
 }
 
 func statusCORS(t *testing.T, s *stack.Stack, client *wire.Client) {

@@ -90,7 +90,7 @@ func StandIn(ctx context.Context, hello handshake.Hello, method string) *Call {
 }
 
 // Begin admits a call that lasts no longer than ctx. It must be finished, and
-// then released. The error is a fault or a [*jsonrpc.Error].
+// then released. The error is a fault.
 func (c *Client) Begin(ctx context.Context, caller *clusterv1.Caller, request jsonrpc.Message, streams bool) (*Call, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -98,7 +98,7 @@ func (c *Client) Begin(ctx context.Context, caller *clusterv1.Caller, request js
 		return nil, fault.New(fault.NotHome, "the session has left this dispatcher")
 	}
 	if len(c.calls) >= c.Limits.Calls {
-		return nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "the session already has %d calls running, which is the limit", len(c.calls))
+		return nil, fault.New(fault.Limit, "the session already has %d calls running, which is the limit (--max-calls)", len(c.calls))
 	}
 	call := &Call{Client: c, Caller: caller, Request: request, Streams: streams, Out: feed.NewQueue(c.Limits.QueueBytes), began: time.Now()}
 	ctx, call.meter = telemetry.StartCall(ctx, request, c.Session)
