@@ -1,0 +1,203 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wire"
+)
+
+// A guardedStack serves "open", some of whose tools are guarded, and "vault", all of which is.
+type guardedStack struct {
+	*stack.Stack
+	audit stack.Output
+	// bare and full are two tokens of one user, with no scopes and with all.
+	bare, full stack.Token
+}
+
+func TestScopes(t *testing.T) {
+	t.Parallel()
+	open, vault := stack.PortableChild(t, "open"), stack.PortableHTTP(t, "vault")
+	write := []string{"write"}
+	open.Tools = map[string]stack.Tool{
+		"swap": {Scopes: write},
+		"name": {Scopes: write, Task: "always"},
+		"fail": {RateLimit: "2/h"},
+	}
+	vault.Scopes, vault.Tools = []string{"vault"}, map[string]stack.Tool{"swap": {Scopes: write}}
+	audit := filepath.Join(t.TempDir(), "audit")
+	s := guardedStack{audit: stack.Output(audit), Stack: stack.Serve(t, stack.Options{
+		Config: stack.NewConfig(t, stack.Servers{"open": open, "vault": vault}),
+		Env:    []string{"HOLDFAST_AUDIT_LOG=" + audit},
+	})}
+	s.bare, s.full = s.NewToken(t, "alice"), s.NewToken(t, "alice", "--scope", "write", "--scope", "vault")
+	t.Run("lists", s.testLists)
+	t.Run("requests", s.testRequests)
+	t.Run("a session's tokens", s.testTokensOfOneSession)
+	t.Run("ambiguous bodies", s.testAmbiguousBodies)
+	t.Run("task", s.testTask)
+	t.Run("rate", s.testRate)
+	t.Run("audit", s.testAudit)
+}
+
+// inBothEras returns ways to send a request, by era.
+func inBothEras(c *wire.Client) map[string]func(method, params string) *wire.Response {
+	session := c.Open()
+	return map[string]func(method, params string) *wire.Response{
+		"legacy": func(method, params string) *wire.Response { return session.Post(wire.RPC(method, params)) },
+		"modern": func(method, params string) *wire.Response { return c.Do(c.ModernRequest(method, params)) },
+	}
+}
+
+func wantScopeChallenge(t *testing.T, response *wire.Response, scopes string) {
+	t.Helper()
+	challenge := response.Header.Get("WWW-Authenticate")
+	_, listed, _ := strings.Cut(challenge, ` scope="`)
+	listed, _, _ = strings.Cut(listed, `"`)
+	if response.Status != http.StatusForbidden || !strings.Contains(challenge, "insufficient_scope") || listed != scopes {
+		t.Errorf("got %d, %q, %s, want 403 for the scopes %q", response.Status, challenge, response.Body, scopes)
+	}
+}
+
+func (s guardedStack) testLists(t *testing.T) {
+	for _, tc := range []struct{ path, method, shown, hidden string }{
+		{"/mcp", "tools/list", `"open__echo"`, `"open__swap"`},
+		{"/mcp", "tools/list", `"open__fail"`, `"vault__echo"`},
+		{"/mcp", "prompts/list", `"open__greet"`, `"vault__greet"`},
+		{"/mcp", "resources/list", "open://", "vault://"},
+		{"/mcp", "resources/templates/list", "open://", "vault://"},
+		{"/mcp/open", "tools/list", `"echo"`, `"swap"`},
+	} {
+		for _, token := range []stack.Token{s.full, s.bare} {
+			for era, send := range inBothEras(s.Client(t, token).At(tc.path)) {
+				list := string(send(tc.method, "{}").Reply().Result)
+				if !strings.Contains(list, tc.shown) || strings.Contains(list, tc.hidden) != (token.ID == s.full.ID) {
+					t.Errorf("%s %+v: got %s", era, tc, list)
+				}
+			}
+		}
+	}
+	if greeting := s.Client(t, s.bare).Do(wire.Initialize("2025-11-25")).Body; strings.Contains(greeting, "Ask vault") || !strings.Contains(greeting, "Ask open") {
+		t.Errorf("want only the open server's instructions, got %s", greeting)
+	}
+}
+
+func (s guardedStack) testRequests(t *testing.T) {
+	for _, tc := range []struct{ path, method, params, scopes string }{
+		{"/mcp", "tools/call", `{"name":"open__swap"}`, "write"},
+		{"/mcp", "tools/call", `{"name":"vault__swap"}`, "vault write"},
+		{"/mcp/open", "tools/call", `{"name":"sw\u0061p"}`, "write"},
+		{"/mcp", "prompts/get", `{"name":"vault__greet"}`, "vault"},
+		{"/mcp", "resources/read", `{"uri":"vault://pages/1"}`, "vault"},
+		{"/mcp", "completion/complete", `{"ref":{"type":"ref/prompt","name":"vault__greet"},"argument":{"name":"a","value":""}}`, "vault"},
+	} {
+		for _, send := range inBothEras(s.Client(t, s.bare).At(tc.path)) {
+			wantScopeChallenge(t, send(tc.method, tc.params), tc.scopes)
+		}
+		for era, send := range inBothEras(s.Client(t, s.full).At(tc.path)) {
+			if reply := send(tc.method, tc.params).Reply(); reply.Failed() {
+				t.Errorf("%s %+v with its scopes: %s", era, tc, reply.Raw)
+			}
+		}
+	}
+	bare := s.Client(t, s.bare)
+	wantScopeChallenge(t, bare.Open().Post(wire.RPC("resources/subscribe", `{"uri":"vault://note"}`)), "vault")
+	wantScopeChallenge(t, bare.Do(bare.ModernRequest("subscriptions/listen", `{"notifications":{"resourceSubscriptions":["vault://note"]}}`)), "vault")
+	wantScopeChallenge(t, bare.At("/mcp/vault").Do(wire.Initialize("2025-11-25")), "vault")
+	wantScopeChallenge(t, bare.At("/mcp/vault").Do(bare.ModernRequest("vendor/unknown", "")), "vault")
+}
+
+func (s guardedStack) testTokensOfOneSession(t *testing.T) {
+	full := s.Client(t, s.full).OpenVersion("2025-03-26")
+	news := full.Listen()
+	full.Post(wire.RPC("tools/list", "")).Want(http.StatusOK)
+	full.Call("open__swap", `{"text":"kept"}`)
+
+	bare := s.Client(t, s.bare).Join(full.ID)
+	wantScopeChallenge(t, bare.Post("["+wire.Tool("open__grow", `{"text":"unwanted"}`)+","+wire.Tool("open__swap", `{"text":"lost"}`)+"]"), "write")
+	if list := bare.Post(wire.RPC("tools/list", "")).Want(http.StatusOK).Body; strings.Contains(list, "unwanted") || strings.Contains(list, "swap") {
+		t.Errorf("part of a refused batch ran, or a guarded tool is listed: %s", list)
+	}
+	if got := news.Message(); got.Method != "notifications/tools/list_changed" {
+		t.Errorf("got %s, want the news that the tools have changed", got.Raw)
+	}
+	if got := full.Call("open__swap", ""); got != "kept" {
+		t.Errorf("the refused call ran: got %q", got)
+	}
+}
+
+func (s guardedStack) testAmbiguousBodies(t *testing.T) {
+	session := s.Client(t, s.bare).At("/mcp/open").Open()
+	for body, cause := range map[string]string{
+		wire.RPC("tools/call", `{"name":"echo","name":"swap"}`):       "appears twice",
+		wire.RPC("tools/call", `{"name":"echo","NAME":"swap"}`):       "appears twice",
+		wire.RPC("tools/call", `{"name":"echo","n\u0061me":"swap"}`):  "appears twice",
+		wire.RPC("tools/call", `{"name\u0000":"swap","name":"echo"}`): "control character",
+		wire.RPC("tools/call", `{"name":"swap\u0000"}`):               "control character",
+		wire.RPC("tools/call", "{\"name\":\"sw\xffap\"}"):             "invalid Unicode",
+		wire.RPC("tools/call", `["swap"]`):                            "object",
+		wire.RPC("tools/call", `{"name":"SWAP"}`):                     "lacks a scope",
+		wire.RPC("Tools/Call", `{"name":"swap"}`):                     "method not found",
+	} {
+		if got := session.Post(body); !strings.Contains(got.Body, cause) {
+			t.Errorf("%q: got %d %s, want a refusal that says %q", body, got.Status, got.Body, cause)
+		}
+	}
+}
+
+func (s guardedStack) testTask(t *testing.T) {
+	const meta = `"_meta":{"io.modelcontextprotocol/clientCapabilities":{"extensions":{"io.modelcontextprotocol/tasks":{}}}}`
+	full, bare := s.Client(t, s.full), s.Client(t, s.bare)
+	var task struct{ TaskID string }
+	created := full.Do(full.ModernRequest("tools/call", `{"name":"open__name",`+meta+`}`)).Reply()
+	if err := json.Unmarshal(created.Result, &task); err != nil || task.TaskID == "" {
+		t.Fatalf("got %s, want a task", created.Raw)
+	}
+	about := func(c *wire.Client, method, id string) *wire.Response {
+		return c.Do(c.ModernRequest(method, fmt.Sprintf(`{"taskId":%q,%s}`, id, meta)))
+	}
+	for _, method := range []string{"tasks/get", "tasks/update", "tasks/cancel"} {
+		wantScopeChallenge(t, about(bare, method, task.TaskID), "write")
+	}
+	stripped, _, _ := strings.Cut(task.TaskID, ".")
+	if got := about(bare, "tasks/get", stripped).Body; !strings.Contains(got, "no such task") {
+		t.Errorf("an id without its scopes got %s", got)
+	}
+	if got := about(full, "tasks/get", task.TaskID).Reply(); got.Failed() {
+		t.Errorf("with its scopes: %s", got.Raw)
+	}
+	if got := bare.Do(bare.ModernRequest("subscriptions/listen", `{"notifications":{"taskIds":["x"]}}`)).Body; !strings.Contains(got, "-32021") {
+		t.Errorf("listening for tasks without the extension got %s", got)
+	}
+}
+
+func (s guardedStack) testRate(t *testing.T) {
+	for _, send := range inBothEras(s.Client(t, s.bare)) {
+		send("tools/call", `{"name":"open__fail"}`).Want(http.StatusOK)
+	}
+	for _, send := range inBothEras(s.Client(t, s.full).At("/mcp/open")) {
+		if send("tools/call", `{"name":"fail"}`).Want(http.StatusTooManyRequests).Header.Get("Retry-After") == "" {
+			t.Error("a 429 has no Retry-After")
+		}
+		send("tools/call", `{"name":"echo"}`).Want(http.StatusOK)
+	}
+	s.User(t, "bob").Open().Post(wire.Tool("open__fail", "")).Want(http.StatusOK)
+}
+
+func (s guardedStack) testAudit(t *testing.T) {
+	session := s.User(t, "carol").Open()
+	session.Call("open__echo", `{"text":"hunter2"}`)
+	session.Post(wire.Tool("open__fail", `{"text":"hunter2"}`))
+	session.Post(wire.RPC("resources/read", `{"uri":"open://note"}`))
+	s.audit.Await(t, `"event":"call"`, `"carol"`, `"outcome":"ok"`, `"target":"open__echo"`, "duration_ms")
+	s.audit.Await(t, `"carol"`, `"outcome":"tool_error"`, `"target":"open__fail"`)
+	s.audit.Await(t, `"carol"`, `"action":"resources/read"`, `"target":"open://note"`)
+	if trail := s.audit.Text(); strings.Contains(trail, "hunter2") || strings.Count(trail, `"target":"open__echo"`) != 1 {
+		t.Errorf("want one record of the call and no arguments, got %s", trail)
+	}
+}
