@@ -93,7 +93,6 @@ func (t *Throttle) Guesses(next refusal.HandlerFunc) refusal.HandlerFunc {
 		err := next(w, r)
 		if err != nil && refusal.From(err).Reason == refusal.TokenUnknown {
 			if tooMany := t.ChargeAddress(r, "unknown tokens"); tooMany != nil {
-				w.Header().Del("WWW-Authenticate")
 				return tooMany
 			}
 		}

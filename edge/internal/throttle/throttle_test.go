@@ -3,7 +3,6 @@ package throttle
 import (
 	"errors"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"testing"
 	"time"
@@ -61,12 +60,12 @@ func TestGuessesChangeNoOtherAnswer(t *testing.T) {
 	var verdict error = refusal.TokenUnknown.Errorf("unknown")
 	serve := New(Config{PerAddress: oncePerHour}).Guesses(func(http.ResponseWriter, *http.Request) error { return verdict })
 	for _, want := range []refusal.Reason{refusal.TokenUnknown, refusal.AddressRateLimited} {
-		if got := refusal.From(serve(httptest.NewRecorder(), from("192.0.2.1:1"))).Reason; got != want {
+		if got := refusal.From(serve(nil, from("192.0.2.1:1"))).Reason; got != want {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
 	for _, verdict = range []error{nil, refusal.TokenMissing.Errorf("missing"), refusal.TokenExpired.Errorf("expired"), refusal.AuthUnavailable.Errorf("outage")} {
-		if got := serve(httptest.NewRecorder(), from("192.0.2.1:1")); !errors.Is(got, verdict) {
+		if got := serve(nil, from("192.0.2.1:1")); !errors.Is(got, verdict) {
 			t.Errorf("%v became %v", verdict, got)
 		}
 	}
