@@ -11,22 +11,16 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/throttle"
 )
 
-// A signInRoute is a path by which a client gets a token. It serves those below it too.
-type signInRoute struct {
-	path  string
-	serve refusal.HandlerFunc
-}
-
 // withSignIn puts the paths that need no token in front of next.
 func (e *Edge) withSignIn(next refusal.HandlerFunc, discovery resource.Discovery, policy *origin.Policy, limits *throttle.Throttle) refusal.HandlerFunc {
-	var routes []signInRoute
+	routes := make(map[string]refusal.HandlerFunc)
 	add := func(path string, guard func(refusal.HandlerFunc) refusal.HandlerFunc, serve refusal.HandlerFunc) {
-		routes = append(routes, signInRoute{path, guard(func(w http.ResponseWriter, r *http.Request) error {
+		routes[path] = guard(func(w http.ResponseWriter, r *http.Request) error {
 			if err := limits.ChargeAddress(r, path); err != nil {
 				return oauth.AsJSON(err)
 			}
 			return serve(w, r)
-		})})
+		})
 	}
 	add(resource.MetadataPath, policy.Share, discovery.ServeMetadata)
 	if discovery.BuiltIn {
@@ -38,11 +32,20 @@ func (e *Edge) withSignIn(next refusal.HandlerFunc, discovery resource.Discovery
 		add(oauth.RevokePath, policy.Share, server.ServeRevoke)
 	}
 	return func(w http.ResponseWriter, r *http.Request) error {
-		for _, route := range routes {
-			if rest, ok := strings.CutPrefix(r.URL.Path, route.path); ok && (rest == "" || rest[0] == '/') {
-				return route.serve(w, r)
-			}
+		if serve := routes[signInPath(r.URL.Path)]; serve != nil {
+			return serve(w, r)
 		}
 		return next(w, r)
 	}
+}
+
+// signInPath takes off what follows a well-known document's name.
+func signInPath(path string) string {
+	const wellKnown = "/.well-known/"
+	rest, ok := strings.CutPrefix(path, wellKnown)
+	if !ok {
+		return path
+	}
+	name, _, _ := strings.Cut(rest, "/")
+	return wellKnown + name
 }

@@ -62,9 +62,12 @@ func (p *Pool) Ready() error {
 	return err
 }
 
-// Scopes returns, in order, every scope that some server or tool requires.
-func (p *Pool) Scopes() ([]string, error) {
-	candidates, err := p.candidates()
+// Scopes returns, in order, every scope that some server or tool requires. It
+// waits a while for a dispatcher.
+func (p *Pool) Scopes(ctx context.Context) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)
+	defer cancel()
+	candidates, err := rpc.Retry(ctx, func(context.Context) ([]*Dispatcher, error) { return p.candidates() })
 	var scopes []string
 	for _, d := range candidates {
 		scopes = append(scopes, d.scopes...)

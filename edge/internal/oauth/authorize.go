@@ -35,18 +35,23 @@ func (s *Server) ServeAuthorize(w http.ResponseWriter, r *http.Request) error {
 		return asPage(err, page{})
 	}
 	if err := s.readTerms(r, a); err != nil {
-		return a.fail(w, r, refusal.From(err))
+		return a.fail(w, refusal.From(err))
 	}
 	if r.Method != http.MethodPost {
 		return a.consentPage().send(w)
 	}
-	if err := s.decide(w, r, a); err != nil {
+	code, err := s.decide(w, r, a)
+	if err != nil {
 		refused := refusal.From(err)
+		if refused.Reason == accessDenied {
+			return a.sendBack(w, refused)
+		}
 		if refused.Reason.Status == http.StatusUnauthorized {
 			refused.Reason.Status = http.StatusForbidden // a form has no challenge to give
 		}
 		return asPage(refused, a.consentPage())
 	}
+	http.Redirect(w, r, a.responseURL(url.Values{"code": {code}}), http.StatusSeeOther)
 	return nil
 }
 
@@ -102,23 +107,22 @@ func (s *Server) readTerms(r *http.Request, a *authorization) (err error) {
 	if a.scopes, err = parseScopes(a.params.Get("scope")); err != nil || len(a.scopes) > 0 {
 		return err
 	}
-	a.scopes, err = s.scopes()
+	a.scopes, err = s.scopes(r.Context())
 	return refusal.FromService(refusal.DispatchUnavailable, err)
 }
 
 // decide acts on the person's answer.
-func (s *Server) decide(w http.ResponseWriter, r *http.Request, a *authorization) error {
+func (s *Server) decide(w http.ResponseWriter, r *http.Request, a *authorization) (code string, err error) {
 	form, err := readForm(w, r, "decision")
 	if err != nil {
-		return err
+		return "", err
 	}
 	if form.Get("decision") != "allow" {
-		http.Redirect(w, r, a.errorURL(problem{"access_denied", "the request was denied"}), http.StatusSeeOther)
-		return nil
+		return "", accessDenied.Errorf("the request was denied")
 	}
 	token := strings.TrimSpace(form.Get("token"))
 	if token == "" {
-		return refusal.TokenMissing.Errorf("enter your Holdfast token")
+		return "", refusal.TokenMissing.Errorf("enter your Holdfast token")
 	}
 	response, err := ask(r, s.auth.Authorize, &authv1.AuthorizeRequest{
 		Token:         token,
@@ -129,25 +133,27 @@ func (s *Server) decide(w http.ResponseWriter, r *http.Request, a *authorization
 		Scopes:        a.scopes,
 		Resource:      a.resource,
 	})
-	if err != nil {
-		return err
-	}
-	http.Redirect(w, r, a.responseURL(url.Values{"code": {response.GetCode()}}), http.StatusSeeOther)
-	return nil
+	return response.GetCode(), err
 }
 
 // fail tells the client of its mistake. Anyone can register a web site, so the
 // person is sent to such a one only by their own click.
-func (a *authorization) fail(w http.ResponseWriter, r *http.Request, refused *refusal.Error) error {
-	back := a.errorURL(describe(refused))
+func (a *authorization) fail(w http.ResponseWriter, refused *refusal.Error) error {
 	if a.client.GetDynamic() && !a.redirect.isLoopback() {
-		return asPage(refused, page{Place: a.redirect.place(), Back: template.URL(back)})
+		return asPage(refused, page{Place: a.redirect.place(), Back: template.URL(a.errorURL(refused))})
 	}
-	http.Redirect(w, r, back, http.StatusSeeOther)
-	return nil
+	return a.sendBack(w, refused)
 }
 
-func (a *authorization) errorURL(p problem) string {
+// sendBack makes a redirect of a refusal, which is still logged as one.
+func (a *authorization) sendBack(w http.ResponseWriter, refused *refusal.Error) error {
+	w.Header().Set("Location", a.errorURL(refused))
+	refused.Reason.Status = http.StatusSeeOther
+	return AsJSON(refused)
+}
+
+func (a *authorization) errorURL(refused *refusal.Error) string {
+	p := describe(refused)
 	return a.responseURL(url.Values{"error": {p.Code}, "error_description": {p.Description}})
 }
 

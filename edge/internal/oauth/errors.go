@@ -12,6 +12,7 @@ import (
 
 // The reasons whose codes are OAuth's own.
 var (
+	accessDenied            = badRequest("access_denied")
 	invalidRequest          = badRequest("invalid_request")
 	invalidClient           = badRequest("invalid_client")
 	invalidGrant            = badRequest("invalid_grant")
@@ -23,7 +24,7 @@ var (
 	unsupportedResponseType = badRequest("unsupported_response_type")
 
 	standardReasons = []refusal.Reason{
-		invalidRequest, invalidClient, invalidGrant, invalidScope, invalidTarget,
+		accessDenied, invalidRequest, invalidClient, invalidGrant, invalidScope, invalidTarget,
 		invalidRedirectURI, invalidClientMetadata, unsupportedGrantType, unsupportedResponseType,
 	}
 )

@@ -17,6 +17,12 @@ var browserSchemes = []string{"about", "blob", "data", "file", "filesystem", "ft
 // to an application's own scheme (RFC 8252).
 type redirect struct{ url.URL }
 
+// CheckRedirect says why no code may be sent to a URI, or returns nil.
+func CheckRedirect(uri string) error {
+	_, err := parseRedirect(uri)
+	return err
+}
+
 func parseRedirect(text string) (redirect, error) {
 	refuse := func(why string) (redirect, error) {
 		return redirect{}, invalidRedirectURI.Errorf("the redirect URI %.200q %s", text, why)

@@ -52,12 +52,12 @@ var (
 type Server struct {
 	site      resource.Site
 	auth      authv1.OAuthServiceClient
-	scopes    func() ([]string, error)
+	scopes    func(context.Context) ([]string, error)
 	documents *documents
 }
 
 // New returns a Server that offers the scopes that the function returns.
-func New(site resource.Site, auth grpc.ClientConnInterface, scopes func() ([]string, error)) *Server {
+func New(site resource.Site, auth grpc.ClientConnInterface, scopes func(context.Context) ([]string, error)) *Server {
 	return &Server{site, authv1.NewOAuthServiceClient(auth), scopes, newDocuments(publicInternet().dial, nil)}
 }
 
@@ -87,7 +87,7 @@ func (s *Server) ServeMetadata(w http.ResponseWriter, r *http.Request) error {
 	if err := requireMethod(w, r, http.MethodGet, http.MethodHead); err != nil {
 		return AsJSON(err)
 	}
-	scopes, err := s.scopes()
+	scopes, err := s.scopes(r.Context())
 	if err != nil {
 		return AsJSON(refusal.FromService(refusal.DispatchUnavailable, err))
 	}

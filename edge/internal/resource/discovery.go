@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
@@ -27,7 +26,7 @@ type Discovery struct {
 	// Issuers returns the identity providers whose tokens are accepted.
 	Issuers func(context.Context) ([]string, error)
 	// Scopes returns every scope that something requires.
-	Scopes func() ([]string, error)
+	Scopes func(context.Context) ([]string, error)
 }
 
 type metadata struct {
@@ -61,7 +60,7 @@ func (d Discovery) ServeMetadata(w http.ResponseWriter, r *http.Request) error {
 	}
 	// Lists hide what a token may not use, so a client would never learn to ask for
 	// more. It is told of every scope, and gets those that its user has.
-	scopes, err := d.Scopes()
+	scopes, err := d.Scopes(ctx)
 	if err != nil {
 		return refusal.FromService(refusal.DispatchUnavailable, err)
 	}
@@ -83,7 +82,7 @@ func (d Discovery) Challenge(next refusal.HandlerFunc) refusal.HandlerFunc {
 		refused := refusal.From(err)
 		if status := refused.Reason.Status; (status == http.StatusUnauthorized || status == http.StatusForbidden) && d.mayOfferOAuth(r.Context()) {
 			path := r.URL.Path
-			if strings.HasPrefix(path, streamable.MessagePath) {
+			if path == streamable.MessagePath {
 				path = streamable.SSEPath
 			}
 			refused.ResourceMetadata = d.Site.URL(r, MetadataPath+path)
