@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 
+	"github.com/holdfast-mcp/holdfast/edge/internal/oauth"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 )
@@ -10,6 +11,11 @@ import (
 func (s *service) RegisterClient(ctx context.Context, request *authv1.RegisterClientRequest) (*authv1.RegisterClientResponse, error) {
 	if request.GetDynamic() {
 		return nil, fault.New(fault.Invalid, "a client is dynamic only if it registers itself")
+	}
+	for _, uri := range request.GetRedirectUris() {
+		if err := oauth.CheckRedirect(uri); err != nil {
+			return nil, fault.New(fault.Invalid, "%v", err)
+		}
 	}
 	return askAuth(ctx, s, s.auth.OAuth.RegisterClient, request)
 }
