@@ -136,7 +136,7 @@ func (s *Server) Refresh(ctx context.Context, request *authv1.RefreshRequest) (*
 // stemOf is empty for what is no refresh token.
 func stemOf(refreshToken string) string {
 	random, ok := strings.CutPrefix(refreshToken, stemPrefix)
-	if !ok {
+	if !ok || len(random)%2 != 0 {
 		return ""
 	}
 	return stemPrefix + random[:len(random)/2]
