@@ -68,7 +68,7 @@ func TestOutageIsNotABadToken(t *testing.T) {
 					if waited := time.Since(asked); waited > 0 {
 						t.Errorf("a token with a known key waited %v", waited)
 					}
-					time.Sleep(time.Hour)
+					time.Sleep(refetchEvery)
 				}
 				w.publish(next)
 				time.Sleep(refetchEvery + requestTimeout)
