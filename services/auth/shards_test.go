@@ -24,8 +24,8 @@ func (c *cluster) join(name, disk, clusterID, address string, listed ...string) 
 
 func TestFirstJoinFoundsTheMap(t *testing.T) {
 	c := newCluster(t, 0)
-	_, err := c.join("c", "disk", "", "first", "a", "b")
-	wantFault(t, err, fault.Misconfigured)
+	_, err := c.join("spare", "disk", "", "first", "a", "b")
+	wantFault(t, err, fault.Unavailable)
 	_, err = c.join("a", "disk", "elsewhere", "first", "a", "b")
 	wantFault(t, err, fault.Misconfigured)
 	_, err = c.join("a", "disk", "", "first", "a", "a")
@@ -43,6 +43,8 @@ func TestFirstJoinFoundsTheMap(t *testing.T) {
 			t.Fatalf("slot %d is %v, want %s at epoch 1", slot, got, want)
 		}
 	}
+	_, err = c.join("spare", "disk", "", "second", "a", "b")
+	check(t, err)
 	c.restart()
 	stored, err := c.GetShardMap(t.Context(), &authv1.GetShardMapRequest{})
 	check(t, err)

@@ -89,8 +89,9 @@ func found(tx *bbolt.Tx, command *authv1.JoinCommand) (*clusterv1.ShardMap, erro
 			"shard %s belongs to cluster %s, which this auth does not know: put auth's file back, or check --auth and --data", name, id)
 	}
 	if shardNamed(command.GetProposal(), name) == nil {
-		return nil, fault.New(fault.Misconfigured,
-			"shard %s is not in the list of shards that would found the cluster: check --name and --shards", name)
+		// It may be a spare that only started before the founders.
+		return nil, fault.New(fault.Unavailable,
+			"shard %s is not in its own --shards, so it waits for a listed shard to found the cluster: check --name and --shards", name)
 	}
 	shardMap := proto.CloneOf(command.GetProposal())
 	return shardMap, errors.Join(recordDisk(tx, command), store.Put(tx.Bucket(singletonsBucket), shardMapKey, shardMap))
