@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -79,7 +78,7 @@ func TestDocuments(t *testing.T) {
 			http.Redirect(w, r, "/moved?here", http.StatusFound)
 			return
 		}
-		io.WriteString(w, document(r.URL.Path, tests[r.URL.Path].extra))
+		fmt.Fprint(w, document(r.URL.Path, tests[r.URL.Path].extra))
 	})
 	for path, test := range tests {
 		client, err := d.client(t.Context(), "https://example.com"+path)
@@ -95,7 +94,7 @@ func TestDocumentsAreCachedIfTheyAllowIt(t *testing.T) {
 		d := publish(t, func(w http.ResponseWriter, r *http.Request) {
 			fetches.Add(1)
 			w.Header().Set("Cache-Control", control)
-			io.WriteString(w, document(r.URL.Path, ""))
+			fmt.Fprint(w, document(r.URL.Path, ""))
 		})
 		for range 2 {
 			if _, err := d.client(t.Context(), "https://example.com/app"); err != nil {
