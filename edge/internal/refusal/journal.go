@@ -23,7 +23,7 @@ const (
 var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Mcp-Method", "Origin", "User-Agent"}
 
 // tokens finds Holdfast's tokens where a client has put one by mistake.
-var tokens = regexp.MustCompile(`hfa?_\w+`)
+var tokens = regexp.MustCompile(`hf[acrs]?_\w+`)
 
 // A journal logs refusals at a bounded rate.
 type journal struct {
