@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -200,4 +202,48 @@ func (s guardedStack) testAudit(t *testing.T) {
 	if trail := s.audit.Text(); strings.Contains(trail, "hunter2") || strings.Count(trail, `"target":"open__echo"`) != 1 {
 		t.Errorf("want one record of the call and no arguments, got %s", trail)
 	}
+}
+
+func TestScopesOfASharedServersPagesAndTasks(t *testing.T) {
+	t.Parallel()
+	server := stack.Child(stack.NewFixture(t).Command(t, "-page-size=4")...)
+	server.Isolation, server.Tools = "shared", map[string]stack.Tool{"raw": {Scopes: []string{"write"}}}
+	config, audit := stack.NewConfig(t, stack.Servers{"s": server}), filepath.Join(t.TempDir(), "audit")
+	s := stack.Serve(t, stack.Options{Config: config, Flags: stack.Flags{stack.Dispatch: {"--audit-log", audit, "--audit-arguments"}, stack.Edge: {"--oauth"}}})
+	full, bare := s.Client(t, s.NewToken(t, "alice", "--scope", "write")), s.User(t, "alice")
+
+	tools := func(c *wire.Client) (names []string) {
+		for tool, err := range c.At("/mcp/s").SDK(wire.Latest, nil).Tools(t.Context(), nil) {
+			if err != nil {
+				t.Fatal(err)
+			}
+			names = append(names, tool.Name)
+		}
+		return names
+	}
+	all, some := tools(full), tools(bare)
+	if i := slices.Index(all, "raw"); i < 0 || !slices.Equal(some, slices.Concat(all[:i], all[i+1:])) {
+		t.Errorf("the pages hold %q without the scope, and %q with it", some, all)
+	}
+
+	full.Open().Post(wire.Tool("s__pid", `{"text":"noted"}`)).Want(http.StatusOK)
+	stack.Output(audit).Await(t, `"target":"s__pid"`, `"arguments":{"text":"noted"}`)
+
+	full.Open().Post(wire.RPC("tools/call", `{"name":"s__raw","arguments":{"result":{"task":{"taskId":"t1"}}},"task":{}}`)).Want(http.StatusOK)
+	for _, path := range []string{"/mcp", "/mcp/s"} {
+		wantScopeChallenge(t, bare.At(path).Open().Post(wire.RPC("tasks/result", `{"taskId":"t1"}`)), "write")
+		if got := full.At(path).Open().Post(wire.RPC("tasks/result", `{"taskId":"t1"}`)).Body; !strings.Contains(got, "finished") {
+			t.Errorf("%s with the scope: got %s", path, got)
+		}
+	}
+
+	session := bare.Open()
+	server.Scopes = []string{"added"}
+	config.Write(t, stack.Servers{"s": server})
+	s.Dispatchers[0].Hangup(t)
+	wait.Eventually(t, "the new scope is advertised", func() bool {
+		metadata := bare.Do(wire.Request{Method: http.MethodGet, Path: "/.well-known/oauth-protected-resource/mcp"})
+		return strings.Contains(metadata.Body, `"scopes_supported":["added","write"]`)
+	})
+	wantScopeChallenge(t, session.Post(wire.Tool("s__pid", "")), "added")
 }
