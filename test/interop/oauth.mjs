@@ -22,7 +22,7 @@ export async function newProvider({ clientName, field, text, button }, report) {
     await page.waitForURL(`${redirectUrl}?*`);
     const answer = Object.fromEntries(new URL(page.url()).searchParams);
     if (answer.state !== state || !answer.code) throw new Error(`the sign-in ended at ${page.url()}`);
-    return { shown, redirectHost: new URL(redirectUrl).hostname, code: answer.code, iss: answer.iss };
+    return { shown, redirectHost: new URL(redirectUrl).host, code: answer.code, iss: answer.iss };
   }
 
   return {
