@@ -27,16 +27,26 @@ type bucket struct {
 // how long to wait. An n above the rate's Count never fits. A key starts afresh
 // when its rate changes.
 func (l *Limiter[K]) Take(key K, limit Rate, n int) (wait time.Duration) {
+	return l.ask(key, limit, n, true)
+}
+
+// Peek returns what Take would, and spends nothing.
+func (l *Limiter[K]) Peek(key K, limit Rate, n int) (wait time.Duration) {
+	return l.ask(key, limit, n, false)
+}
+
+func (l *Limiter[K]) ask(key K, limit Rate, n int, spend bool) (wait time.Duration) {
 	if limit.IsZero() {
 		return 0
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	tokens, now := l.tokensLocked(key, limit), time.Now()
-	if tokens.AllowN(now, n) {
+	lacking := float64(n) - tokens.TokensAt(now)
+	if spend && tokens.AllowN(now, n) || lacking <= 0 {
 		return 0
 	}
-	seconds := (float64(n) - tokens.TokensAt(now)) / float64(tokens.Limit())
+	seconds := lacking / float64(tokens.Limit())
 	return max(time.Duration(seconds*float64(time.Second)).Round(time.Millisecond), time.Millisecond)
 }
 

@@ -34,6 +34,9 @@ func TestTake(t *testing.T) {
 		take("alice", 2, 0)
 		take("alice", 2, 20*time.Second)
 		take("alice", 1, 0) // the refusal spent nothing
+		if fits, over := limiter.Peek("bob", limit, 3), limiter.Peek("alice", limit, 1); fits != 0 || over != 20*time.Second {
+			t.Errorf("Peek = %v and %v, want 0s and 20s", fits, over)
+		}
 		take("bob", 3, 0)
 		time.Sleep(15 * time.Second)
 		take("alice", 1, 5*time.Second)

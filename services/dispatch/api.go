@@ -123,7 +123,9 @@ func (s *Service) session(ctx context.Context, session string) (*client.Client, 
 	}
 	guest, err := s.home.Session(handle, rpc.CallerFrom(ctx).GetUser())
 	if err == nil {
-		s.methods.Review(s.working, guest, rpc.CallerFrom(ctx).GetScopes())
+		held := rpc.CallerFrom(ctx).GetScopes()
+		guest.AssumeScopes(held)
+		s.methods.Review(s.working, guest, held)
 	}
 	return guest, err
 }

@@ -83,7 +83,7 @@ func (x *exchange) open() error {
 		x.drop(call, err)
 		return x.fail(err)
 	}
-	round := x.launch(x.request, call)
+	round := x.launch(call)
 	round.Policy, round.Tool = policy, tool
 	return x.relay(round)
 }
@@ -98,11 +98,12 @@ func (x *exchange) drop(call *client.Call, cause error) {
 func (x *exchange) begin(request *modern.Request) (*client.Call, error) {
 	guest := x.home.Visit(x.caller.GetUser(), request.Hello, x.rpc.GetEndpoint())
 	guest.SetLevel(request.Level)
+	guest.AssumeScopes(x.caller.GetScopes())
 	streams := request.Message.Method != protocol.MethodListen
 	return guest.Begin(telemetry.Continue(x.working, x.edge.Context()), x.caller, request.Message, streams)
 }
 
-func (x *exchange) launch(request *modern.Request, call *client.Call) *modern.Round {
+func (x *exchange) launch(call *client.Call) *modern.Round {
 	x.calls.Go(func() {
 		defer x.home.Depart(call.Client)
 		// A listener has no server to be silent, and its edge watches its token.
@@ -111,7 +112,7 @@ func (x *exchange) launch(request *modern.Request, call *client.Call) *modern.Ro
 		}
 		x.methods.Handle(call)
 	})
-	return modern.NewRound(request, call, x.answer)
+	return modern.NewRound(call, x.answer)
 }
 
 func (s *Service) answer(ctx context.Context, response upstream.Outgoing) {
@@ -191,7 +192,7 @@ func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, bool) {
 		if err != nil {
 			return nil, err
 		}
-		return x.launch(retry, call), nil
+		return x.launch(call), nil
 	}))
 	if err != nil {
 		x.config.Log.Warn("a call could not become a task", "error", err)

@@ -50,6 +50,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Stdio:        settings.Command != "",
 		Scope:        scopes[settings.Isolation],
 		ForwardRoots: settings.ForwardRoots,
+		Needs:        settings.Scopes,
 		Era:          eras[settings.Era],
 		Own:          s.own,
 		Log:          log,

@@ -30,7 +30,9 @@ func TestScopes(t *testing.T) {
 		"swap": {Scopes: write},
 		"name": {Scopes: write, Task: "always"},
 		"fail": {RateLimit: "2/h"},
+		"log":  {RateLimit: "1/h"},
 	}
+	open.ExcludeTools = []string{"hidden"}
 	vault.Scopes, vault.Tools = []string{"vault"}, map[string]stack.Tool{"swap": {Scopes: write}}
 	audit := filepath.Join(t.TempDir(), "audit")
 	s := guardedStack{audit: stack.Output(audit), Stack: stack.Serve(t, stack.Options{
@@ -42,6 +44,8 @@ func TestScopes(t *testing.T) {
 	t.Run("requests", s.testRequests)
 	t.Run("a session's tokens", s.testTokensOfOneSession)
 	t.Run("ambiguous bodies", s.testAmbiguousBodies)
+	t.Run("HTTP+SSE", s.testSSE)
+	t.Run("news", s.testNews)
 	t.Run("task", s.testTask)
 	t.Run("rate", s.testRate)
 	t.Run("audit", s.testAudit)
@@ -78,6 +82,9 @@ func (s guardedStack) testLists(t *testing.T) {
 		for _, token := range []stack.Token{s.full, s.bare} {
 			for era, send := range inBothEras(s.Client(t, token).At(tc.path)) {
 				list := string(send(tc.method, "{}").Reply().Result)
+				if era == "modern" && !strings.Contains(list, `"cacheScope":"private"`) {
+					t.Errorf("%+v may be cached for other tokens: %s", tc, list)
+				}
 				if !strings.Contains(list, tc.shown) || strings.Contains(list, tc.hidden) != (token.ID == s.full.ID) {
 					t.Errorf("%s %+v: got %s", era, tc, list)
 				}
@@ -144,11 +151,43 @@ func (s guardedStack) testAmbiguousBodies(t *testing.T) {
 		wire.RPC("tools/call", "{\"name\":\"sw\xffap\"}"):             "invalid Unicode",
 		wire.RPC("tools/call", `["swap"]`):                            "object",
 		wire.RPC("tools/call", `{"name":"SWAP"}`):                     "lacks a scope",
+		wire.RPC("tools/call", `{"name":" Hıdden"}`):                  "unknown tool",
+		wire.RPC("prompts/get", `{"name":"a","Name":"greet"}`):        "appears twice",
 		wire.RPC("Tools/Call", `{"name":"swap"}`):                     "method not found",
 	} {
 		if got := session.Post(body); !strings.Contains(got.Body, cause) {
 			t.Errorf("%q: got %d %s, want a refusal that says %q", body, got.Status, got.Body, cause)
 		}
+	}
+}
+
+func (s guardedStack) testSSE(t *testing.T) {
+	bare := s.Client(t, s.bare)
+	session, call := bare.OpenSSE(), wire.Tool("vault__echo", `{"text":"allowed"}`)
+	wantScopeChallenge(t, bare.Do(wire.Request{Path: session.Path, Body: call}), "vault")
+	s.Client(t, s.full).Do(wire.Request{Path: session.Path, Body: call}).Want(http.StatusAccepted)
+	if got := session.Answer(); got.Text() != "allowed" {
+		t.Errorf("with the scope: got %s", got.Raw)
+	}
+}
+
+func (s guardedStack) testNews(t *testing.T) {
+	full := s.Client(t, s.full).Open()
+	news := full.Listen()
+	for _, uri := range []string{"vault://note", "open://note"} {
+		full.Post(wire.RPC("resources/subscribe", fmt.Sprintf(`{"uri":%q}`, uri))).Want(http.StatusOK)
+	}
+	other := s.Client(t, s.full).Open()
+	other.Call("vault__touch", `{"text":"vault://note"}`)
+	if got := news.Message(); !strings.Contains(string(got.Raw), "vault://note") {
+		t.Fatalf("with the scope: got %s, want the update", got.Raw)
+	}
+	bare := s.Client(t, s.bare).Join(full.ID)
+	bare.Post(wire.RPC("ping", "")).Want(http.StatusOK)
+	other.Call("vault__touch", `{"text":"vault://note"}`)
+	bare.Call("open__touch", `{"text":"open://note"}`)
+	if got := news.Message(); !strings.Contains(string(got.Raw), "open://note") {
+		t.Errorf("without the scope: got %s, want only the open server's update", got.Raw)
 	}
 }
 
@@ -188,6 +227,11 @@ func (s guardedStack) testRate(t *testing.T) {
 		}
 		send("tools/call", `{"name":"echo"}`).Want(http.StatusOK)
 	}
+	batcher := s.Client(t, s.bare).OpenVersion("2025-03-26")
+	for range 20 { // the tools are charged in any order
+		batcher.Post("[" + wire.Tool("open__log", "") + "," + wire.Tool("open__fail", "") + "]").Want(http.StatusTooManyRequests)
+	}
+	batcher.Post(wire.Tool("open__log", "")).Want(http.StatusOK)
 	s.User(t, "bob").Open().Post(wire.Tool("open__fail", "")).Want(http.StatusOK)
 }
 
@@ -196,6 +240,11 @@ func (s guardedStack) testAudit(t *testing.T) {
 	session.Call("open__echo", `{"text":"hunter2"}`)
 	session.Post(wire.Tool("open__fail", `{"text":"hunter2"}`))
 	session.Post(wire.RPC("resources/read", `{"uri":"open://note"}`))
+	session.Post(wire.Tool("open__swap", "")).Want(http.StatusForbidden)
+	s.audit.Await(t, `"event":"refusal"`, `"carol"`, `"target":"open__swap"`)
+	if trail := s.audit.Text(); strings.Count(trail[strings.Index(trail, `"carol"`):], `"target":"open__swap"`) != 1 {
+		t.Errorf("want one record of the refused call, got %s", trail)
+	}
 	s.audit.Await(t, `"event":"call"`, `"carol"`, `"outcome":"ok"`, `"target":"open__echo"`, "duration_ms")
 	s.audit.Await(t, `"carol"`, `"outcome":"tool_error"`, `"target":"open__fail"`)
 	s.audit.Await(t, `"carol"`, `"action":"resources/read"`, `"target":"open://note"`)

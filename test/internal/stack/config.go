@@ -25,6 +25,8 @@ type Server struct {
 	Prefix    *string           `json:"prefix,omitempty"`
 	Scopes    []string          `json:"scopes,omitempty"`
 	Tools     map[string]Tool   `json:"tools,omitempty"`
+
+	ExcludeTools []string `json:"excludeTools,omitempty"`
 }
 
 // Servers are a config file's entries, by name.

@@ -14,6 +14,7 @@ import (
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
@@ -65,7 +66,7 @@ func (c *Client) Stranger() bool { return c.Hello.Version == "" }
 func (c *Client) Greeted(hello handshake.Hello) *Client {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return &Client{User: c.User, Hello: hello, Endpoint: c.Endpoint, Session: c.Session, Standalone: c.Standalone, Lists: c.Lists, Limits: c.Limits, attachedAt: c.attachedAt}
+	return &Client{User: c.User, Hello: hello, Endpoint: c.Endpoint, Session: c.Session, Standalone: c.Standalone, Lists: c.Lists, Limits: c.Limits, attachedAt: c.attachedAt, scopes: c.scopes, scoped: c.scoped}
 }
 
 // Send delivers a notification or request on the stream of a call, if during is
@@ -139,6 +140,22 @@ func (c *Client) SwapScopes(held []string) (changed bool) {
 	changed = c.scoped && !slices.Equal(c.scopes, held)
 	c.scopes, c.scoped = held, true
 	return changed
+}
+
+// AssumeScopes is SwapScopes for a client that has yet to make a request here.
+func (c *Client) AssumeScopes(held []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.scoped {
+		c.scopes, c.scoped = held, true
+	}
+}
+
+// Holds reports whether the client's latest request came with the needed scopes.
+func (c *Client) Holds(needed []string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return scope.Covers(c.scopes, needed)
 }
 
 // Busy reports whether a call is running.

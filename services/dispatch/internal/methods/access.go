@@ -1,6 +1,8 @@
 package methods
 
 import (
+	"time"
+
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
@@ -34,19 +36,32 @@ func (t *Table) Authorize(calls ...*client.Call) error {
 	if err := scope.Require(caller.GetScopes(), needed); err != nil {
 		return err
 	}
-	for rule, count := range limited {
+	return charge(ident.UserKey(caller.GetUser()), limited)
+}
+
+// charge counts a user's calls against their tools' limits. It looks at all before
+// it spends any, so that a refusal for one tool costs the others nothing.
+func charge(user string, calls map[*roster.Rule]int) error {
+	for rule, count := range calls {
 		if count > rule.Rate.Count {
 			return fault.New(fault.Invalid, "the batch calls the tool %q %d times, which its limit of %v never allows", rule.Tool, count, rule.Rate)
 		}
+		if wait := rule.Allowances.Peek(user, rule.Rate, count); wait > 0 {
+			return overLimit(rule, wait)
+		}
 	}
-	for rule, count := range limited {
-		if wait := rule.Allowances.Take(ident.UserKey(caller.GetUser()), rule.Rate, count); wait > 0 {
-			refusal := fault.New(fault.RateLimited, "the tool %q is limited to %v for each user", rule.Tool, rule.Rate)
-			refusal.RetryAfter = wait
-			return refusal
+	for rule, count := range calls {
+		if wait := rule.Allowances.Take(user, rule.Rate, count); wait > 0 {
+			return overLimit(rule, wait) // another request came between
 		}
 	}
 	return nil
+}
+
+func overLimit(rule *roster.Rule, wait time.Duration) error {
+	refusal := fault.New(fault.RateLimited, "the tool %q is limited to %v for each user", rule.Tool, rule.Rate)
+	refusal.RetryAfter = wait
+	return refusal
 }
 
 // demands returns the scopes that a call needs, and the rule of its tool or nil.
@@ -104,7 +119,7 @@ func listenerScopes(call *client.Call, at roster.Endpoint) (scopes []string) {
 // Rescope tells a session that its lists have changed if it now comes with other scopes.
 func (t *Table) Rescope(c *client.Client, held []string) {
 	at, _ := t.Roster.Load().Endpoint(c.Endpoint) // one that is gone has no servers
-	if c.Session == "" || !at.Guarded() || !c.SwapScopes(held) {
+	if !c.SwapScopes(held) || !at.Guarded() {
 		return
 	}
 	for _, method := range []string{listed.Tools, listed.Prompts, listed.Resources} {

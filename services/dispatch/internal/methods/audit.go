@@ -17,6 +17,14 @@ var audited = map[string]string{
 	"resources/read": "uri",
 }
 
+// checkRecordable refuses a call whose record might not name what the server runs.
+func (t *Table) checkRecordable(call *client.Call) (err error) {
+	if target, isAudited := audited[call.Request.Method]; isAudited && t.Audit != nil {
+		_, err = textParam(call, target)
+	}
+	return err
+}
+
 // finish ends a call. Its record comes first, so that no answer goes out without one.
 func (t *Table) finish(call *client.Call, response jsonrpc.Message, err error) {
 	defer call.Finish(response, err)

@@ -114,12 +114,12 @@ func resemblesRequest(method string) bool {
 	return plain != method && strings.HasPrefix(plain, "tasks/")
 }
 
-func (*Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
-	server, link, err := route(call, at)
-	if err != nil {
+func (t *Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
+	if err := t.checkRecordable(call); err != nil {
 		return jsonrpc.Message{}, err
 	}
-	if err := checkState(call, server); err != nil {
+	server, link, err := route(call, at)
+	if err != nil {
 		return jsonrpc.Message{}, err
 	}
 	response, err := link.Forward(call)

@@ -76,23 +76,6 @@ func (t *Table) source(call *client.Call, at roster.Endpoint) modern.Source {
 	return source
 }
 
-// checkState keeps a modern client's retry from a legacy server, which issues no
-// requestState and would run the request a second time.
-func checkState(call *client.Call, server *roster.Server) error {
-	if !call.Client.Hello.Modern() {
-		return nil
-	}
-	params, _ := call.Request.Params() // read once already
-	if state, _ := params.Text("requestState"); state == "" {
-		return nil
-	}
-	greeting, err := server.Catalog.Greeting(call, call.Client.Hello)
-	if version, _ := greeting.Text("protocolVersion"); err == nil && protocol.Version(version) != protocol.V20260728 {
-		return modern.ErrForeignState
-	}
-	return err
-}
-
 func (t *Table) discover(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
 	greeting, err := t.greeting(call, at, call.Client.Hello)
 	return jsonrpc.NewResult(nil, modern.Discovery(greeting)), err

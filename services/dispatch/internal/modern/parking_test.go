@@ -55,7 +55,7 @@ func asking(t *testing.T, user *clusterv1.User, keys ...string) *serverEnd {
 	request, end := toolCall(original), new(serverEnd)
 	guest := &client.Client{User: user, Endpoint: "/mcp", Limits: client.Limits{Calls: 1, QueueBytes: 1 << 20}}
 	call := must(guest.Begin(t.Context(), &clusterv1.Caller{User: user}, request.Message, true))
-	end.Round = NewRound(request, call, func(_ context.Context, answer upstream.Outgoing) {
+	end.Round = NewRound(call, func(_ context.Context, answer upstream.Outgoing) {
 		end.answers = append(end.answers, string(answer.Message.ID())+string(answer.Message.Result()))
 	})
 	for _, key := range keys {

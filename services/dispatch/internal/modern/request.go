@@ -72,12 +72,6 @@ func (r *Request) ListensForTasks() bool {
 	return r.Message.Method == protocol.MethodListen && object(r.params.Get("notifications")).Get("taskIds").Kind() == '['
 }
 
-// mayAsk reports whether the request may be answered with input_required.
-func (r *Request) mayAsk() bool {
-	method := r.Message.Method
-	return method == "tools/call" || method == "prompts/get" || method == "resources/read"
-}
-
 // Show returns a call's notification as it goes on this request's stream, if it does.
 func (r *Request) Show(notification jsonrpc.Message) (jsonrpc.Message, bool) {
 	if r.Message.Method == protocol.MethodListen {

@@ -22,7 +22,6 @@ type Round struct {
 	Tool   jsonrpc.Value
 
 	call    *client.Call
-	mayAsk  bool
 	deliver func(context.Context, upstream.Outgoing)
 	// unread belongs to the one reader.
 	unread []*sessionv1.Event
@@ -32,10 +31,9 @@ type Round struct {
 	open map[string]jsonrpc.Message
 }
 
-// NewRound reads the call that was begun for a request. deliver takes the
-// client's answers to the server.
-func NewRound(request *Request, call *client.Call, deliver func(context.Context, upstream.Outgoing)) *Round {
-	return &Round{call: call, mayAsk: request.mayAsk(), deliver: deliver, open: make(map[string]jsonrpc.Message)}
+// NewRound reads a call. deliver takes the client's answers to the server.
+func NewRound(call *client.Call, deliver func(context.Context, upstream.Outgoing)) *Round {
+	return &Round{call: call, deliver: deliver, open: make(map[string]jsonrpc.Message)}
 }
 
 // Next waits for what happens next. It fails only when ctx ends.
@@ -75,7 +73,7 @@ func (r *Round) Poll(ctx context.Context) (running.Step, bool) {
 				r.close(key)
 			}
 			return running.Step{Message: message}, true
-		case r.mayAsk && isQuestion(message.Method):
+		case r.call.TakesQuestions() && isQuestion(message.Method):
 			return running.Step{Message: message, Key: r.note(message)}, true
 		}
 		refusal := jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "the client cannot be sent %s during %s", message.Method, r.call.Request.Method)

@@ -38,6 +38,8 @@ type Config struct {
 	Stdio        bool
 	Scope        Scope
 	ForwardRoots bool
+	// Needs has the scopes that it takes to hear from the server outside a call.
+	Needs []string
 	// Era is the only one that the server is addressed in.
 	Era Era
 	// Own is how Holdfast introduces itself.

@@ -79,7 +79,9 @@ func (l *Link) ownerLocked(in peer.Unsolicited) (*client.Client, *client.Call) {
 		}
 	case len(l.members) == 1:
 		for member := range l.members {
-			return member, nil
+			if member.Holds(l.pool.config.Needs) {
+				return member, nil
+			}
 		}
 	}
 	return nil, nil
@@ -140,6 +142,9 @@ func (l *Link) tellProfile(message jsonrpc.Message, concernsLocked func(*Link) b
 }
 
 func (l *Link) send(to *client.Client, during *client.Call, notification jsonrpc.Message, pressure feed.Pressure) {
+	if during == nil && !to.Holds(l.pool.config.Needs) { // a call has been checked
+		return
+	}
 	if err := to.Send(during, notification, pressure); err != nil {
 		l.pool.config.Log.Debug("a notification was dropped", "session", to.Session, "error", err)
 	}

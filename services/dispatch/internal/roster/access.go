@@ -20,19 +20,25 @@ type Rule struct {
 }
 
 // Rule returns the rule for a tool, or nil. A name with none of its own has that
-// of one that differs only in case or outer space, which a server may overlook.
+// of one that it resembles.
 func (s *Server) Rule(tool string) (alike *Rule) {
-	trimmed := strings.TrimSpace(tool)
 	for _, rule := range s.Rules {
 		if rule.Tool == tool {
 			return rule
 		}
-		if alike == nil && strings.EqualFold(rule.Tool, trimmed) {
+		if alike == nil && resembles(tool, rule.Tool) {
 			alike = rule
 		}
 	}
 	return alike
 }
+
+// resembles reports whether two names differ at most in case or outer space, which
+// a server may overlook.
+func resembles(a, b string) bool { return strings.EqualFold(plain(a), plain(b)) }
+
+// plain maps case both ways, since folding alone keeps ı and İ apart from i.
+func plain(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
 
 // ToolScopes returns all the scopes that a call of a tool needs.
 func (s *Server) ToolScopes(tool string) []string {

@@ -46,9 +46,13 @@ type Server struct {
 // Filtered reports whether some tools may be hidden.
 func (s *Server) Filtered() bool { return len(s.Include)+len(s.Exclude) > 0 }
 
-// Serves reports whether a tool, by the server's own name for it, may be listed and called.
+// Serves reports whether a tool, by the server's own name for it, may be listed
+// and called. Unless it is included, a name is excluded with those that it resembles.
 func (s *Server) Serves(tool string) bool {
-	return (len(s.Include) == 0 || slices.Contains(s.Include, tool)) && !slices.Contains(s.Exclude, tool)
+	if len(s.Include) > 0 {
+		return slices.Contains(s.Include, tool) && !slices.Contains(s.Exclude, tool)
+	}
+	return !slices.ContainsFunc(s.Exclude, func(excluded string) bool { return resembles(tool, excluded) })
 }
 
 // Warn logs a warning, and keeps it, unless it is known.
