@@ -4,6 +4,7 @@ package interop
 
 import (
 	"context"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -58,6 +59,7 @@ func buildConformanceServer(t *testing.T) string {
 	t.Helper()
 	binary := filepath.Join(t.TempDir(), "everything-server")
 	build := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // as the stack's fixtures are, whose packages it shares
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %v\n%s", build, err, output)
 	}

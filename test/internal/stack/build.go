@@ -83,16 +83,30 @@ func (p Program) Path(t testing.TB) string {
 func (p Program) binary() string { return filepath.Join(binDir, filepath.Base(string(p))) }
 
 // Root returns the repository's folder.
-func Root() string {
-	_, thisFile, _, _ := runtime.Caller(0)
-	return filepath.Join(thisFile, "../../../..")
-}
+func Root() string { return root() }
+
+var root = sync.OnceValue(func() string {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		log.Fatalf("go env GOMOD: %v", err)
+	}
+	return filepath.Dir(strings.TrimSpace(string(goMod)))
+})
+
+// building is held by one build at a time: two would both compile what they share.
+var building sync.Mutex
 
 func buildOnce(p Program, race bool) func() error {
 	return sync.OnceValue(func() error {
-		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-w",
+		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-s -w",
 			"-o", p.binary(), "./"+strings.TrimSuffix(string(p), noRaceSuffix))
 		build.Dir = Root()
+		if hasRace() && !race {
+			// Only the race detector needs cgo. Without it, the image's build shares these packages.
+			build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		}
+		building.Lock()
+		defer building.Unlock()
 		if output, err := build.CombinedOutput(); err != nil {
 			return fmt.Errorf("%w\n%s", err, output)
 		}
