@@ -1,4 +1,5 @@
 # The plugins are pinned in tools/go.mod, apart from the product's dependencies.
+# Unlike go tool, go run heeds GOFLAGS, so it shares packages with CI's other builds.
 version: v2
 clean: true
 managed:
@@ -7,13 +8,13 @@ managed:
     - file_option: go_package_prefix
       value: github.com/holdfast-mcp/holdfast/gen
 plugins:
-  - local: [go, -C, tools, tool, protoc-gen-go]
+  - local: [go, -C, tools, run, google.golang.org/protobuf/cmd/protoc-gen-go]
     out: gen
     opt: paths=source_relative
-  - local: [go, -C, tools, tool, protoc-gen-go-grpc]
+  - local: [go, -C, tools, run, google.golang.org/grpc/cmd/protoc-gen-go-grpc]
     out: gen
     opt: paths=source_relative
-  - local: [go, -C, tools, tool, protoc-gen-grpc-gateway]
+  - local: [go, -C, tools, run, github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-grpc-gateway]
     out: gen
     strategy: all
     opt:
