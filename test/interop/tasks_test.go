@@ -38,7 +38,10 @@ func TestTaskScenariosPassForAServerWithoutTasks(t *testing.T) {
 			}
 			s := stack.Serve(t, stack.Options{Config: stack.NewConfig(t, stack.Servers{"jobs": server}), Flags: stack.Flags{stack.Edge: {"--no-auth"}}})
 			for _, scenario := range taskScenarios {
-				t.Run(scenario, func(t *testing.T) { wantScenarioPassed(t, s.Edges[0].URL(), scenario) })
+				t.Run(scenario, func(t *testing.T) {
+					t.Parallel()
+					wantScenarioPassed(t, s.Edges[0].URL(), scenario)
+				})
 			}
 		})
 	}
