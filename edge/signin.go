@@ -16,10 +16,14 @@ func (e *Edge) withSignIn(next refusal.HandlerFunc, discovery resource.Discovery
 	routes := make(map[string]refusal.HandlerFunc)
 	add := func(path string, guard func(refusal.HandlerFunc) refusal.HandlerFunc, serve refusal.HandlerFunc) {
 		routes[path] = guard(func(w http.ResponseWriter, r *http.Request) error {
-			if err := limits.ChargeAddress(r, path); err != nil {
+			switch err := limits.ChargeAddress(r, path); {
+			case err == nil:
+				return serve(w, r)
+			case path == oauth.AuthorizePath:
+				return oauth.AsPage(w, err)
+			default:
 				return oauth.AsJSON(err)
 			}
-			return serve(w, r)
 		})
 	}
 	add(resource.MetadataPath, policy.Share, discovery.ServeMetadata)

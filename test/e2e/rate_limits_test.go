@@ -116,7 +116,11 @@ func limitsOpenEndpoints(t *testing.T, s *stack.Stack) {
 				t.Fatalf("request %d to %s was limited", i+1, request.Path)
 			}
 		}
-		wantRateLimited(t, stranger.Do(request), "--anonymous-rate-limit")
+		refused := stranger.Do(request)
+		wantRateLimited(t, refused, "--anonymous-rate-limit")
+		if isPage := strings.HasPrefix(refused.Header.Get("Content-Type"), "text/html"); isPage != (request.Path == "/oauth/authorize") {
+			t.Errorf("%s was refused in %s", request.Path, refused.Header.Get("Content-Type"))
+		}
 	}
 }
 

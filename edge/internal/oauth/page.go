@@ -72,6 +72,12 @@ func (p page) send(w http.ResponseWriter) error {
 	return err
 }
 
+// AsPage gives a refusal from in front of ServeAuthorize the body that a person reads.
+func AsPage(w http.ResponseWriter, err error) error {
+	protectPage(w.Header())
+	return asPage(err, page{})
+}
+
 // asPage gives a refusal the body that a person reads.
 func asPage(cause error, p page) error {
 	refused := refusal.From(cause)

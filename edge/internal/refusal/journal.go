@@ -22,8 +22,8 @@ const (
 
 var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Mcp-Method", "Origin", "User-Agent"}
 
-// tokens finds Holdfast's tokens where a client has put one by mistake.
-var tokens = regexp.MustCompile(`hf[acrs]?_\w+`)
+// tokens finds Holdfast's secrets, and JWTs, where a client has put one by mistake.
+var tokens = regexp.MustCompile(`hf[acrs]?_\w+|eyJ[\w-]+\.[\w.-]*`)
 
 // A journal logs refusals at a bounded rate.
 type journal struct {

@@ -24,6 +24,7 @@ func TestLogNamesTheCauseButNoSecret(t *testing.T) {
 	r := httptest.NewRequest(http.MethodPost, "/mcp/hf_SECRET?key=SECRET", nil)
 	r.Header.Set("Authorization", "Bearer SECRET")
 	r.Header.Set("Mcp-Session-Id", "SECRET")
+	r.Header.Set("Accept", "hfa_SECRET hfc_SECRET hfr_SECRET hfs_SECRET eyJSECRET.SECRET.a-SECRET")
 	r.Header.Set("User-Agent", strings.Repeat("x", 10000))
 	var log strings.Builder
 	failing(&log, new(error(refused))).ServeHTTP(httptest.NewRecorder(), r)
