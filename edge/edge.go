@@ -122,6 +122,9 @@ func New(config Config) (*Edge, error) {
 		return nil, fmt.Errorf("--auth: %w", err)
 	}
 	e.auth = authority.NewClient(e.authConn, id, log)
+	if config.PublicURL != nil {
+		e.auth.Host = config.PublicURL.Hostname()
+	}
 	e.shards = shard.NewRouter(shard.Config{Dialer: config.Dialer, FetchMap: e.auth.ShardMap, Addresses: config.Shards, HolderID: id, Log: log})
 	e.dispatchers = dispatchers.NewPool(config.Dialer, config.DispatchAddresses, id, log)
 	e.draining, e.drain = context.WithCancel(context.Background())

@@ -34,6 +34,8 @@ type Client struct {
 	authv1.AuthServiceClient
 	Backups backupv1.AuthBackupServiceClient
 	OAuth   authv1.OAuthServiceClient
+	// Host is the name in the public URL at which tokens arrive, if there is one.
+	Host string
 
 	holder    *lease.Holder
 	verified  *lease.Cache[*authv1.Token]
@@ -85,7 +87,7 @@ func (c *Client) WatchBearer(bearer string, ended func(error)) (stop func()) {
 
 func (c *Client) verifier(bearer string) lease.Loader[*authv1.Token] {
 	return leased(c, func(ctx context.Context) (*authv1.Token, time.Duration, error) {
-		response, err := c.VerifyToken(ctx, &authv1.VerifyTokenRequest{Token: bearer})
+		response, err := c.VerifyToken(ctx, &authv1.VerifyTokenRequest{Token: bearer, Host: c.Host})
 		return response.GetToken(), response.GetRefreshAfter().AsDuration(), err
 	})
 }

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
 )
 
 func tokenCommand() *cobra.Command {
@@ -105,13 +104,12 @@ func tokenRevokeCommand() *cobra.Command {
 }
 
 func revokeToken(ctx context.Context, c *adminClient, given string) error {
-	id := ident.ResolveTokenID(given) // the token itself must not go into a URL
 	var revoked authv1.RevokeTokenResponse
-	if err := c.call(ctx, http.MethodDelete, c.url("tokens", id), nil, &revoked); err != nil {
+	if err := c.call(ctx, http.MethodPost, c.url("token-revocations"), &authv1.RevokeTokenRequest{Id: given}, &revoked); err != nil {
 		return err
 	}
 	drops := dropSummary(revoked.GetDroppedSessions(), revoked.GetPendingSessions())
-	return c.print(&revoked, []string{fmt.Sprintf("Revoked token %s. %s", id, drops)})
+	return c.print(&revoked, []string{fmt.Sprintf("Revoked token %s. %s", revoked.GetId(), drops)})
 }
 
 func revokeUser(ctx context.Context, c *adminClient, user *authv1.RevokeUserRequest) error {

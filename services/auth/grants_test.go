@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
@@ -150,6 +151,61 @@ func TestOnlyAGoodAPITokenConsents(t *testing.T) {
 	wantFault(t, err, fault.TokenRevoked)
 	_, err = a.redeem(pending)
 	wantFault(t, err, fault.InvalidGrant)
+}
+
+func TestClientWithADocumentNeedsNoRegistration(t *testing.T) {
+	a := newCluster(t, 0, "a").newApp("ada")
+	a.credentials = &authv1.ClientCredentials{Id: "https://app.example/client.json"}
+	issued, err := a.refresh(a.signIn())
+	check(t, err)
+	if grant, err := a.verify(issued.GetAccessToken()); grant.GetClientId() != a.credentials.GetId() {
+		t.Fatalf("got %v, %v", grant, err)
+	}
+	_, err = a.oauth().RevokeGrant(t.Context(), &authv1.RevokeGrantRequest{Client: a.credentials, Token: issued.GetRefreshToken()})
+	check(t, err)
+	_, err = a.refresh(issued)
+	wantFault(t, err, fault.InvalidGrant)
+}
+
+func TestOneUserCannotPileUpCodes(t *testing.T) {
+	a := newCluster(t, 0, "a").newApp("ada")
+	var consents errgroup.Group
+	for range 150 {
+		consents.Go(func() error {
+			_, err := a.oauth().Authorize(t.Context(), a.consent())
+			return err
+		})
+	}
+	wantFault(t, consents.Wait(), fault.RateLimited)
+	a.newApp("bob").signIn()
+}
+
+func TestOperatorRevokesByRefreshToken(t *testing.T) {
+	a := newCluster(t, 0, "a").newApp("ada")
+	issued := a.signIn()
+	a.revoke(issued.GetRefreshToken())
+	_, err := a.verify(issued.GetAccessToken())
+	wantFault(t, err, fault.TokenRevoked)
+}
+
+func TestListClientsPages(t *testing.T) {
+	c := newCluster(t, 0, "a")
+	var want, got []string
+	for range 3 {
+		want = append(want, c.newApp("ada").credentials.GetId())
+	}
+	request := &authv1.ListClientsRequest{PageSize: 2}
+	for range 2 {
+		page, err := c.oauth().ListClients(t.Context(), request)
+		check(t, err)
+		for _, client := range page.GetClients() {
+			got = append(got, client.GetId())
+		}
+		request.PageToken = page.GetNextPageToken()
+	}
+	if slices.Sort(want); !slices.Equal(got, want) || request.GetPageToken() != "" {
+		t.Errorf("got %q and the page token %q, want %q", got, request.GetPageToken(), want)
+	}
 }
 
 func TestGrantEndsWithItsParent(t *testing.T) {

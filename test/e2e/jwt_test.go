@@ -77,6 +77,15 @@ func TestJWTs(t *testing.T) {
 		signIn(t, steady, "carol").Join(session.ID).WantEverywhere(http.StatusNotFound)
 	})
 
+	t.Run("revoked before its first use", func(t *testing.T) {
+		t.Parallel()
+		jwt := steady.Mint("frank", jwtAudience, nil)
+		revoked := stack.AdminJSON[struct{ ID string }](t, s, "token", "revoke", jwt)
+		s.Client(t, stack.Token{Token: jwt}).WantEverywhere(http.StatusUnauthorized, initialize)
+		adminWantMatch(t, s.Admin(t, "token", "list"), revoked.ID+` +frank .*revoked`)
+		adminWantFailure(t, s, "audience", "token", "revoke", steady.Mint("frank", "api://other", nil))
+	})
+
 	t.Run("revoked by subject", func(t *testing.T) {
 		t.Parallel()
 		used, unused, local := signIn(t, steady, "dave").Open(), signIn(t, steady, "dave"), s.User(t, "dave").Open()
@@ -89,6 +98,31 @@ func TestJWTs(t *testing.T) {
 		local.WantEverywhere(http.StatusUnauthorized)
 		adminWantFailure(t, s, "usage", "token", "revoke", "an-id", "--subject", "dave")
 	})
+}
+
+func TestAudiencesBehindAProxyWithAPath(t *testing.T) {
+	t.Parallel()
+	const public = "https://mcp.example.test/tools"
+	provider := oidcprovider.Start(t)
+	s := stack.Serve(t, stack.Options{Flags: stack.Flags{
+		stack.Edge: {"--oauth", "--public-url", public},
+		stack.Auth: {"--oidc-issuer", provider.URL},
+	}})
+	app := registerSignInApp(t, s, s.NewToken(t, "alice"))
+	app.resource = public + "/mcp"
+	wantInBody(t, app.get("/.well-known/oauth-authorization-server/tools"), `"issuer":"`+public+`"`, public+"/oauth/token")
+	bearing(t, s, app.signIn().Access).Open()
+
+	session := bearing(t, s, provider.Mint("bob", public+"/sse", nil)).OpenSSE()
+	for _, audience := range []string{public + "/mcp/other", "https://mcp.example.test/mcp"} {
+		refused := bearing(t, s, provider.Mint("bob", audience, nil)).Do(wire.Request{Path: session.Path, Body: wire.Initialized})
+		wantInBody(t, refused.Want(http.StatusUnauthorized), "audience")
+	}
+
+	bearing(t, s, provider.Mint("stranger", "https://other.example.test/mcp", nil)).Do(wire.Initialize(wire.Latest)).Want(http.StatusUnauthorized)
+	if list := s.Admin(t, "token", "list"); strings.Contains(list, "stranger") {
+		t.Errorf("another service's JWT was recorded:\n%s", list)
+	}
 }
 
 func TestClientCommands(t *testing.T) {

@@ -143,6 +143,7 @@ func freshness(header http.Header) time.Duration {
 func parseDocument(id string, body []byte) (*authv1.Client, error) {
 	var document struct {
 		clientMetadata
+		// AuthMethods are those that the client falls back to, as ChatGPT does from private_key_jwt.
 		AuthMethods []string `json:"token_endpoint_auth_methods_supported"`
 	}
 	switch err := json.Unmarshal(body, &document); {
@@ -153,7 +154,7 @@ func parseDocument(id string, body []byte) (*authv1.Client, error) {
 	case document.Name == "":
 		return nil, errors.New("it has no client_name")
 	case document.AuthMethod != "" && document.AuthMethod != authNone && !slices.Contains(document.AuthMethods, authNone):
-		return nil, errors.New("its token_endpoint_auth_method must be none")
+		return nil, errors.New("its token_endpoint_auth_method must be none, or its token_endpoint_auth_methods_supported include none")
 	}
 	return &authv1.Client{Id: id, Name: document.Name, RedirectUris: document.RedirectURIs, Dynamic: true}, document.check()
 }

@@ -400,8 +400,11 @@ func (x *CreateTokenResponse) GetToken() string {
 }
 
 type VerifyTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The host name in the caller's public URL, if it has one. A JWT whose
+	// audiences are all elsewhere is refused before it is recorded.
+	Host          string `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -439,6 +442,13 @@ func (*VerifyTokenRequest) Descriptor() ([]byte, []int) {
 func (x *VerifyTokenRequest) GetToken() string {
 	if x != nil {
 		return x.Token
+	}
+	return ""
+}
+
+func (x *VerifyTokenRequest) GetHost() string {
+	if x != nil {
+		return x.Host
 	}
 	return ""
 }
@@ -691,8 +701,9 @@ func (x *ListTokensResponse) GetNextPageToken() string {
 }
 
 type RevokeTokenRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A token's id, or the token itself, which a JWT that was never used needs.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,8 +750,10 @@ type RevokeTokenResponse struct {
 	DroppedSessions uint32                 `protobuf:"varint,1,opt,name=dropped_sessions,json=droppedSessions,proto3" json:"dropped_sessions,omitempty"`
 	// Sessions that wait for their shard to be reachable.
 	PendingSessions uint32 `protobuf:"varint,2,opt,name=pending_sessions,json=pendingSessions,proto3" json:"pending_sessions,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The id that the token was revoked under.
+	Id            string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokeTokenResponse) Reset() {
@@ -785,6 +798,13 @@ func (x *RevokeTokenResponse) GetPendingSessions() uint32 {
 		return x.PendingSessions
 	}
 	return 0
+}
+
+func (x *RevokeTokenResponse) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type RevokeUserRequest struct {
@@ -1824,9 +1844,10 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"expires_in\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\";\n" +
 	"\x13CreateTokenResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token\"*\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\">\n" +
 	"\x12VerifyTokenRequest\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"\x84\x01\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\"\x84\x01\n" +
 	"\x13VerifyTokenResponse\x12-\n" +
 	"\x05token\x18\x01 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05token\x12>\n" +
 	"\rrefresh_after\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\frefreshAfter\"!\n" +
@@ -1842,10 +1863,11 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x06tokens\x18\x01 \x03(\v2\x17.holdfast.auth.v1.TokenR\x06tokens\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"$\n" +
 	"\x12RevokeTokenRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"k\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"{\n" +
 	"\x13RevokeTokenResponse\x12)\n" +
 	"\x10dropped_sessions\x18\x01 \x01(\rR\x0fdroppedSessions\x12)\n" +
-	"\x10pending_sessions\x18\x02 \x01(\rR\x0fpendingSessions\"E\n" +
+	"\x10pending_sessions\x18\x02 \x01(\rR\x0fpendingSessions\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"E\n" +
 	"\x11RevokeUserRequest\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06issuer\x18\x02 \x01(\tR\x06issuer\"\x91\x01\n" +

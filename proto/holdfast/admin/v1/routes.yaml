@@ -11,6 +11,9 @@ http:
       get: /v1/tokens
     - selector: holdfast.admin.v1.AdminService.RevokeToken
       delete: /v1/tokens/{id}
+      additional_bindings:
+        - post: /v1/token-revocations
+          body: "*"
     - selector: holdfast.admin.v1.AdminService.RevokeUser
       post: /v1/user-revocations
       body: "*"

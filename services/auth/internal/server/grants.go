@@ -18,6 +18,8 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -38,10 +40,18 @@ var (
 	challengeSyntax = regexp.MustCompile(`^[A-Za-z0-9_-]{43}$`)
 )
 
+// consentRate bounds the codes that one user can have stored, as each is soon pruned.
+var consentRate = ratelimit.Rate{Count: 120, Per: 10 * time.Minute}
+
+var errCannotConsent = fault.New(fault.Invalid, "only a token from `holdfast token create` can give consent")
+
 // Authorize implements OAuthService.
 func (s *Server) Authorize(ctx context.Context, request *authv1.AuthorizeRequest) (*authv1.AuthorizeResponse, error) {
 	if err := checkConsent(request); err != nil {
 		return nil, err
+	}
+	if issuers.IsJWT(request.GetToken()) { // verifying it would record it
+		return nil, errCannotConsent
 	}
 	verified, err := s.VerifyToken(ctx, &authv1.VerifyTokenRequest{Token: request.GetToken()})
 	if err != nil {
@@ -49,12 +59,17 @@ func (s *Server) Authorize(ctx context.Context, request *authv1.AuthorizeRequest
 	}
 	parent := verified.GetToken()
 	if parent.GetKind() != authv1.TokenKind_TOKEN_KIND_API {
-		return nil, fault.New(fault.Invalid, "only a token from `holdfast token create` can give consent")
+		return nil, errCannotConsent
 	}
 	if id := request.GetClientId(); !state.HasDocument(id) {
 		if _, err := s.GetClient(ctx, &authv1.GetClientRequest{Id: id}); err != nil {
 			return nil, err
 		}
+	}
+	if wait := s.consents.Take(ident.UserHandle(parent.GetUser()), consentRate, 1); wait > 0 {
+		refusal := fault.New(fault.RateLimited, "you have given consent too often: try again in a moment")
+		refusal.RetryAfter = wait
+		return nil, refusal
 	}
 	code := newSecret(codePrefix)
 	stored := &authv1.StoredCode{

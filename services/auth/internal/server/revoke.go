@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,6 +18,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -32,7 +34,11 @@ const (
 
 // RevokeToken implements AuthService.
 func (s *Server) RevokeToken(ctx context.Context, request *authv1.RevokeTokenRequest) (*authv1.RevokeTokenResponse, error) {
-	return s.revoke(ctx, ident.ResolveTokenID(request.GetId()), revokedByID)
+	given := request.GetId()
+	if issuers.IsJWT(given) {
+		return s.revokeJWT(ctx, given)
+	}
+	return s.revoke(ctx, ident.ResolveTokenID(cmp.Or(stemOf(given), given)), revokedByID)
 }
 
 func (s *Server) revoke(ctx context.Context, id, action string) (*authv1.RevokeTokenResponse, error) {
@@ -41,7 +47,12 @@ func (s *Server) revoke(ctx context.Context, id, action string) (*authv1.RevokeT
 	if err != nil {
 		return nil, err
 	}
-	return s.enforce(ctx, result.Revocation, action)
+	response, err := s.enforce(ctx, result.Revocation, action)
+	if err != nil {
+		return nil, err
+	}
+	response.Id = id
+	return response, nil
 }
 
 // RevokeUser implements AuthService.

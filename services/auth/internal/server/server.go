@@ -16,7 +16,9 @@ import (
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
@@ -49,6 +51,8 @@ type Server struct {
 	grantor *lease.Grantor
 	mode    *modeSwitch
 	issuers *issuers.Verifier
+
+	consents ratelimit.Limiter[ident.Handle] // by user
 
 	router     *shard.Router
 	stopRouter context.CancelFunc

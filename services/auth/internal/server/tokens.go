@@ -5,8 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -20,6 +18,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
@@ -31,7 +30,6 @@ const (
 	// Subject and scopes travel in the envelope of every call.
 	maxSubjectBytes = 256
 	maxScopes       = 64
-	maxScopeBytes   = 128
 	maxURLBytes     = 2048
 	maxLifeYears    = 100
 
@@ -40,9 +38,6 @@ const (
 	usePeriod      = 30 * time.Second
 	rememberedUses = 65536
 )
-
-// scopeSyntax is scope-token in RFC 6749, section 3.3.
-var scopeSyntax = regexp.MustCompile(`^[\x21\x23-\x5B\x5D-\x7E]+$`)
 
 // CreateToken implements AuthService.
 func (s *Server) CreateToken(ctx context.Context, request *authv1.CreateTokenRequest) (*authv1.CreateTokenResponse, error) {
@@ -93,15 +88,12 @@ func checkScopes(scopes []string) error {
 	if len(scopes) > maxScopes {
 		return fault.New(fault.Invalid, "a token may have at most %d scopes", maxScopes)
 	}
-	if i := slices.IndexFunc(scopes, badScope); i >= 0 {
-		return fault.New(fault.Invalid,
-			"scope %d must be 1 to %d printable ASCII characters, with no space, double quote or backslash", i+1, maxScopeBytes)
+	for i, name := range scopes {
+		if err := scope.Check(name); err != nil {
+			return fault.New(fault.Invalid, "scope %d: %v", i+1, err)
+		}
 	}
 	return nil
-}
-
-func badScope(scope string) bool {
-	return len(scope) > maxScopeBytes || !scopeSyntax.MatchString(scope)
 }
 
 func hash(bearer string) []byte {
@@ -112,7 +104,7 @@ func hash(bearer string) []byte {
 // VerifyToken implements AuthService.
 func (s *Server) VerifyToken(ctx context.Context, request *authv1.VerifyTokenRequest) (*authv1.VerifyTokenResponse, error) {
 	if issuers.IsJWT(request.GetToken()) {
-		return s.verifyJWT(ctx, request.GetToken())
+		return s.verifyJWT(ctx, request.GetToken(), request.GetHost())
 	}
 	token, err := s.lookUp(request.GetToken())
 	if err != nil {

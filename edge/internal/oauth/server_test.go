@@ -1,0 +1,75 @@
+package oauth
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+)
+
+// A recordingAuth agrees to everything, and keeps what it was asked.
+type recordingAuth struct {
+	authv1.OAuthServiceClient
+	consent    *authv1.AuthorizeRequest
+	redemption *authv1.RedeemCodeRequest
+}
+
+func (a *recordingAuth) Authorize(_ context.Context, request *authv1.AuthorizeRequest, _ ...grpc.CallOption) (*authv1.AuthorizeResponse, error) {
+	a.consent = request
+	return &authv1.AuthorizeResponse{Code: "c"}, nil
+}
+
+func (a *recordingAuth) RedeemCode(_ context.Context, request *authv1.RedeemCodeRequest, _ ...grpc.CallOption) (*authv1.RedeemCodeResponse, error) {
+	a.redemption = request
+	return &authv1.RedeemCodeResponse{}, nil
+}
+
+// The document is like ChatGPT's, which prefers a key and falls back to none.
+func TestSignInWithAMetadataDocument(t *testing.T) {
+	const id, challenge = "https://example.com/client.json", "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM"
+	auth := new(recordingAuth)
+	s := &Server{site: resource.NewSite(&url.URL{Scheme: "https", Host: "mcp.test"}), auth: auth}
+	s.documents = publish(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, document(r.URL.Path, `,"token_endpoint_auth_method":"private_key_jwt","token_endpoint_auth_methods_supported":["none","private_key_jwt"]`))
+	})
+	query := url.Values{"client_id": {id}, "response_type": {"code"}, "scope": {"read"}, "code_challenge": {challenge}, "code_challenge_method": {"S256"}}
+	send := func(serve refusal.HandlerFunc, method string, form url.Values, status int) *httptest.ResponseRecorder {
+		t.Helper()
+		w, r := httptest.NewRecorder(), httptest.NewRequest(method, "/?"+query.Encode(), strings.NewReader(form.Encode()))
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if refusal.Handle(serve, slog.New(slog.DiscardHandler)).ServeHTTP(w, r); w.Code != status {
+			t.Fatalf("got %d, want %d: %s", w.Code, status, w.Body)
+		}
+		return w
+	}
+
+	if page := send(s.ServeAuthorize, http.MethodGet, nil, http.StatusOK).Body.String(); !strings.Contains(page, "example.com") || !strings.Contains(page, "app.test") {
+		t.Errorf("the page does not name both the publisher and the redirect's host: %s", page)
+	}
+	allow := url.Values{"decision": {"allow"}, "token": {"hf_ada"}}
+	back := send(s.ServeAuthorize, http.MethodPost, allow, http.StatusSeeOther).Header().Get("Location")
+	if back != "https://app.test/cb?code=c&iss=https%3A%2F%2Fmcp.test" || !proto.Equal(auth.consent, &authv1.AuthorizeRequest{
+		Token: "hf_ada", ClientId: id, ClientName: "App", RedirectUri: "https://app.test/cb",
+		CodeChallenge: challenge, Scopes: []string{"read"}, Resource: "https://mcp.test/mcp",
+	}) {
+		t.Errorf("auth was told %v, and the browser was sent to %s", auth.consent, back)
+	}
+	send(s.ServeToken, http.MethodPost, url.Values{"client_id": {id}, "grant_type": {grantCode}, "code": {"c"}, "code_verifier": {"v"}}, http.StatusOK)
+	if !proto.Equal(auth.redemption, &authv1.RedeemCodeRequest{Client: &authv1.ClientCredentials{Id: id}, Code: "c", CodeVerifier: "v"}) {
+		t.Errorf("auth was asked to redeem %v", auth.redemption)
+	}
+
+	query.Set("redirect_uri", "https://other.test/cb")
+	send(s.ServeAuthorize, http.MethodPost, allow, http.StatusBadRequest)
+}

@@ -1,0 +1,48 @@
+package server
+
+import (
+	"context"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
+)
+
+func TestPruningGoesThroughEveryBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		file, err := state.Open(filepath.Join(t.TempDir(), "auth.db"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		s := &Server{store: file, config: Config{Log: slog.New(slog.DiscardHandler)}}
+		create := func(life *durationpb.Duration) {
+			if _, err := s.CreateToken(t.Context(), &authv1.CreateTokenRequest{Subject: "ada", ExpiresIn: life}); err != nil {
+				t.Error(err)
+			}
+		}
+		var work sync.WaitGroup
+		for range 600 { // more than a batch
+			work.Go(func() { create(durationpb.New(time.Minute)) })
+		}
+		create(nil)
+		work.Wait()
+
+		// They go stale between the first look and the second.
+		time.Sleep(7 * 24 * time.Hour)
+		ctx, cancel := context.WithTimeout(t.Context(), pruneEvery+time.Minute)
+		defer cancel()
+		s.keepPruning(ctx)
+		left, err := s.ListTokens(t.Context(), &authv1.ListTokensRequest{})
+		if tokens := left.GetTokens(); err != nil || len(tokens) != 1 || tokens[0].GetExpiresAt() != nil {
+			t.Errorf("got %d tokens and %v, want only the one that never expires", len(tokens), err)
+		}
+	})
+}
