@@ -150,7 +150,7 @@ func (p *project) testNode(t *testing.T) {
 }
 
 func (p *project) testGoBuild(t *testing.T) {
-	check(t, os.CopyFS(p.path("server"), os.DirFS(p.path(string(stack.GoServer)))))
+	check(t, os.CopyFS(p.path("server"), os.DirFS("testdata/server")))
 	p.up(t, "DISPATCH_IMAGE=go")
 	if reply := p.readyUser(t).Do(wire.Initialize(wire.Latest)).Want(http.StatusOK).Reply(); !strings.Contains(reply.Raw, `"name":"fixture"`) {
 		t.Errorf("initialize gave %s", reply.Raw)
