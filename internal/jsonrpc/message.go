@@ -35,7 +35,8 @@ func Parse(data []byte) (Message, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return Message{}, Errorf(CodeParse, "the body is empty")
 	}
-	body, err := ParseObject(data)
+	// Every role looks into these, some several times.
+	body, err := split(data, "params", "_meta")
 	if errors.Is(err, errNotObject) {
 		if err = checkSyntax(data); err == nil {
 			return Message{}, Errorf(CodeInvalidRequest, "a JSON-RPC message must be a JSON object")
@@ -109,7 +110,7 @@ func CheckDepth(data []byte, limit int) error {
 	return Errorf(CodeInvalidRequest, "the JSON nests deeper than %d levels", limit)
 }
 
-func newBody() Object { return Object{[]member{{"jsonrpc", version}}} }
+func newBody() Object { return Object{[]member{{name: "jsonrpc", value: version}}} }
 
 // NewRequest returns a request. params may be nil.
 func NewRequest(id Value, method string, params Value) Message {
