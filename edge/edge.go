@@ -92,6 +92,7 @@ type Edge struct {
 	auth        *authority.Client
 	shards      *shard.Router
 	dispatchers *dispatchers.Pool
+	mcp         *streamable.Handler
 
 	draining      context.Context
 	drain         context.CancelFunc
@@ -132,7 +133,7 @@ func New(config Config) (*Edge, error) {
 	context.AfterFunc(e.draining, func() { time.AfterFunc(callGrace, endCalls) })
 
 	site := resource.NewSite(config.PublicURL)
-	mcp := streamable.New(streamable.Config{
+	e.mcp = streamable.New(streamable.Config{
 		Auth:          e.auth,
 		Shards:        e.shards,
 		Dispatchers:   e.dispatchers,
@@ -148,7 +149,7 @@ func New(config Config) (*Edge, error) {
 		MaxBatch:      cmp.Or(config.MaxBatch, 100),
 		Log:           log,
 	})
-	routes := limits.Guesses(e.route(policy.Guard(mcp.Serve), policy.Guard(mcp.ServeSSE), policy.Guard(mcp.ServeMessage)))
+	routes := limits.Guesses(e.route(policy.Guard(e.mcp.Serve), policy.Guard(e.mcp.ServeSSE), policy.Guard(e.mcp.ServeMessage)))
 	if !config.NoAuth {
 		discovery := resource.Discovery{Site: site, BuiltIn: config.OAuth, Issuers: e.auth.Issuers, Scopes: e.dispatchers.Scopes}
 		routes = e.withSignIn(discovery.Challenge(routes), discovery, policy, limits)
@@ -204,7 +205,8 @@ func (e *Edge) Handler() http.Handler { return e.public }
 func (e *Edge) AdminHandler() http.Handler { return e.admin }
 
 // Run keeps in touch with the other roles until ctx ends. It should outlast the
-// requests, since those still waiting for a dispatcher then fail.
+// requests, since those still waiting for a dispatcher then fail. It returns once
+// the GET streams have ended, which an [http.Server]'s Shutdown does not wait for.
 func (e *Edge) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	running.Go(func() { e.auth.Run(ctx) })
@@ -212,6 +214,7 @@ func (e *Edge) Run(ctx context.Context) error {
 	running.Go(func() { e.dispatchers.Run(ctx) })
 	running.Wait()
 	e.Drain()
+	e.mcp.Close()
 	return e.authConn.Close()
 }
 

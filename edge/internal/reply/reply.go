@@ -3,6 +3,7 @@
 package reply
 
 import (
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -34,6 +35,8 @@ func Whole(w http.ResponseWriter, status int, contentType string, body []byte) {
 // A writer sets the deadlines of one response.
 type writer struct {
 	w http.ResponseWriter
+	// detached takes the place of w after [Stream.Detach].
+	detached net.Conn
 
 	mu sync.Mutex
 	// fixed says that the deadline is never to be moved again.
@@ -44,19 +47,40 @@ type writer struct {
 func (w *writer) write(data []byte) error {
 	for piece := range slices.Chunk(data, pieceSize) {
 		w.setDeadline(time.Now().Add(pieceTimeout), false)
-		if _, err := w.w.Write(piece); err != nil {
+		if err := w.writePiece(piece); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (w *writer) writePiece(piece []byte) error {
+	if w.detached != nil {
+		return writeChunk(w.detached, piece)
+	}
+	_, err := w.w.Write(piece)
+	return err
+}
+
+func (w *writer) flush() error {
+	if w.detached != nil {
+		return nil
+	}
+	return http.NewResponseController(w.w).Flush()
+}
+
 // setDeadline may be called during a write, which it then governs.
 func (w *writer) setDeadline(deadline time.Time, fix bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.fixed {
-		_ = http.NewResponseController(w.w).SetWriteDeadline(deadline) // a broken connection fails the write too
-		w.fixed = fix
+	if w.fixed {
+		return
+	}
+	w.fixed = fix
+	// A broken connection fails the write too.
+	if w.detached != nil {
+		_ = w.detached.SetWriteDeadline(deadline)
+	} else {
+		_ = http.NewResponseController(w.w).SetWriteDeadline(deadline)
 	}
 }

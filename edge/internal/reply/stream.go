@@ -43,7 +43,8 @@ type Stream struct {
 }
 
 // Open sends the headers and a first frame at once. With a positive interval,
-// the stream is never silent for longer. Close it once, before the handler returns.
+// the stream is never silent for longer. Close it once: unless it is detached,
+// before the handler returns.
 func Open(w http.ResponseWriter, interval time.Duration) *Stream {
 	return open(w, interval, greeting+"\n")
 }
@@ -115,7 +116,7 @@ func (s *Stream) flushLocked(frames []byte) {
 		return
 	}
 	if s.err = s.out.write(frames); s.err == nil {
-		s.err = http.NewResponseController(s.out.w).Flush()
+		s.err = s.out.flush()
 	}
 	if s.err != nil {
 		return
@@ -146,6 +147,9 @@ func (s *Stream) Close() {
 		timeout = 0
 	}
 	s.out.setDeadline(time.Now().Add(timeout), true)
+	if s.err == nil && s.out.detached != nil {
+		_ = writeChunk(s.out.detached, nil) // the stream is closing anyway
+	}
 	s.closed = true
 	telemetry.OpenStreams.Dec()
 }

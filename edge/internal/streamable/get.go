@@ -40,13 +40,11 @@ func (x *exchange) get() error {
 }
 
 func (x *exchange) serveStandalone(follower *follow.Follower) {
-	defer follower.Close()
-	stream, t := x.openStream(follower.Cursor())
-	defer stream.Close()
-	defer t.release()
-	if err := x.listen(t, stream, follower, nil); fault.Is(err, fault.NotResumable) {
-		x.leaveBookmark(stream, follower.Cursor())
-	}
+	x.hold(follower, follower.Cursor(), func(t *tether, stream *reply.Stream) {
+		if err := x.listen(t, stream, follower, nil); fault.Is(err, fault.NotResumable) {
+			x.leaveBookmark(stream, follower.Cursor())
+		}
+	})
 }
 
 // resume serves the rest of a stream.
@@ -56,24 +54,25 @@ func (x *exchange) resume(lastEventID string) error {
 		return x.refuseEventID(err)
 	}
 	follower := x.Events.After(cursor)
-	defer follower.Close()
 	first, err := x.readFirst(follower)
 	if err != nil && !isOutage(err) {
+		follower.Close()
 		return err
 	}
-	stream, t := x.openStream(cursor)
-	defer stream.Close()
-	defer t.release()
-	if err != nil && !x.awaitSession(t.ctx) {
-		if t.ctx.Err() != nil { // rather than refused, as it will be again
+	x.hold(follower, cursor, func(t *tether, stream *reply.Stream) {
+		if err != nil && !x.awaitSession(t.ctx) {
+			if t.ctx.Err() != nil { // rather than refused, as it will be again
+				x.leaveBookmark(stream, cursor)
+			}
+			return
+		}
+		x.prime(stream, cursor)
+		batch := first
+		first = nil // or the batch would be kept for as long as the stream
+		if x.listen(t, stream, follower, batch) != nil {
 			x.leaveBookmark(stream, cursor)
 		}
-		return nil
-	}
-	x.prime(stream, cursor)
-	if x.listen(t, stream, follower, first) != nil {
-		x.leaveBookmark(stream, cursor)
-	}
+	})
 	return nil
 }
 
@@ -115,20 +114,6 @@ func (x *exchange) awaitSession(ctx context.Context) bool {
 
 func isOutage(err error) bool {
 	return err != nil && refusal.From(err).Reason.Status == http.StatusServiceUnavailable
-}
-
-func (x *exchange) openStream(start follow.Cursor) (*reply.Stream, *tether) {
-	var stream *reply.Stream
-	if x.overSSE {
-		stream = reply.OpenWithEndpoint(x.w, x.Heartbeat, x.eventID(start), x.messageURL())
-	} else {
-		stream = reply.Open(x.w, x.Heartbeat)
-	}
-	stream.HurryAfter(x.Draining)
-	t := newTether(x.r.Context())
-	x.watchStream(t)
-	x.watchSwitch(t)
-	return stream, t
 }
 
 // listen delivers a GET's events. However it ends, the client learns the cause

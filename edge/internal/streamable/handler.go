@@ -7,6 +7,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -64,6 +65,8 @@ type Config struct {
 type Handler struct {
 	Config
 	indexed *lru.Cache[indexedPair, struct{}]
+	// detached is read-locked by each detached stream, and locked for good by Close.
+	detached sync.RWMutex
 }
 
 // New returns a Handler.
@@ -81,6 +84,8 @@ type exchange struct {
 	endpoint string
 	// overSSE says that the request belongs to the HTTP+SSE transport.
 	overSSE bool
+	// namedVersion is the request's MCP-Protocol-Version.
+	namedVersion protocol.Version
 	// deadline is when the request stops waiting for unreachable services.
 	deadline time.Time
 
@@ -122,6 +127,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handler) newExchange(w http.ResponseWriter, r *http.Request, sessionID string) *exchange {
 	x := &exchange{Handler: h, w: w, r: r, deadline: time.Now().Add(rpc.Patience), sessionID: sessionID}
+	x.namedVersion = protocol.Version(r.Header.Get(versionHeader))
 	if sessionID != "" {
 		x.handle = ident.SessionHandle(sessionID)
 	}
@@ -155,7 +161,3 @@ func (x *exchange) patience() (context.Context, context.CancelFunc) {
 
 // excuse gives back the time since start, which was not spent on an outage.
 func (x *exchange) excuse(start time.Time) { x.deadline = x.deadline.Add(time.Since(start)) }
-
-func (x *exchange) headerVersion() protocol.Version {
-	return protocol.Version(x.r.Header.Get(versionHeader))
-}

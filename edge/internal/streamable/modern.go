@@ -20,7 +20,7 @@ import (
 // newest version.
 func (x *exchange) isModern() bool {
 	inSession := x.sessionID != "" || x.message.Method == protocol.MethodInitialize
-	if header := x.headerVersion(); header != "" && !header.IsLegacy() && !inSession {
+	if header := x.namedVersion; header != "" && !header.IsLegacy() && !inSession {
 		return true
 	}
 	return slices.ContainsFunc(x.messages(), modern.NamesVersion)
