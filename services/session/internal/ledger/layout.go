@@ -68,7 +68,11 @@ const (
 
 func slotKey(slot ident.Slot) []byte { return binary.BigEndian.AppendUint16(nil, uint16(slot)) }
 
-func ownerKey(handle ident.Handle) []byte { return append(slotKey(handle.Slot()), handle...) }
+// ownerKey leaves room for the two numbers that an event's key adds.
+func ownerKey(handle ident.Handle) []byte {
+	key := make([]byte, 0, ownerSize+2*numberSize)
+	return append(binary.BigEndian.AppendUint16(key, uint16(handle.Slot())), handle...)
+}
 
 func parseSlot(key []byte) ident.Slot { return ident.Slot(binary.BigEndian.Uint16(key)) }
 

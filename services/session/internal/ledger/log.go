@@ -68,20 +68,33 @@ func (l eventLog) add(s stream, event *sessionv1.Event) error {
 // trim drops the oldest events while the log is over a limit, but none whose
 // serial is above upTo.
 func (l eventLog) trim(upTo uint64, limits *sessionv1.LogLimits) error {
-	for l.usage.GetEvents() > limits.GetEvents() || l.usage.GetBytes() > limits.GetBytes() {
-		oldest, number := l.tx.Bucket(eventOrder).Cursor().Seek(ownerKey(l.session))
-		if lastNumber(oldest) > upTo {
-			break
+	for {
+		number, due := l.nextToTrim(upTo, limits)
+		if !due {
+			return nil
 		}
-		s, err := l.stream(StreamID{l.session, lastNumber(number)})
+		s, err := l.stream(StreamID{l.session, number})
+		// A stream's record is rewritten once for a run of its events.
+		for err == nil && due && number == s.id.Number {
+			err = l.dropOldest(s)
+			number, due = l.nextToTrim(upTo, limits)
+		}
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(l.dropOldest(s), l.saveStream(s)); err != nil {
+		if err := l.saveStream(s); err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// nextToTrim returns the stream of the oldest event, if that has to go.
+func (l eventLog) nextToTrim(upTo uint64, limits *sessionv1.LogLimits) (stream uint64, due bool) {
+	if l.usage.GetEvents() <= limits.GetEvents() && l.usage.GetBytes() <= limits.GetBytes() {
+		return 0, false
+	}
+	oldest, number := l.tx.Bucket(eventOrder).Cursor().Seek(ownerKey(l.session))
+	return lastNumber(number), lastNumber(oldest) <= upTo
 }
 
 func (l eventLog) dropOldest(s stream) error {

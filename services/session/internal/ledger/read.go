@@ -6,6 +6,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
 // A batch stops at either bound, but holds at least one event.
@@ -37,25 +38,35 @@ func (v View) Events(id StreamID, record *sessionv1.StreamRecord, after uint64) 
 	}
 	var batch []*sessionv1.Event
 	size := 0
-	for position := after + 1; position <= record.GetLast() && len(batch) < batchEvents; position++ {
-		size += len(v.tx.Bucket(events).Get(id.eventKey(position)))
-		if size > batchBytes && len(batch) > 0 {
+	event := new(sessionv1.EventRecord)
+	for key, value := range v.scan(events, id.key(), id.eventKey(after+1)) {
+		if size += len(value); len(batch) == batchEvents || size > batchBytes && len(batch) > 0 {
+			return batch, nil
+		}
+		if lastNumber(key) != after+1 {
 			break
 		}
-		event, err := v.event(id, position)
-		if err != nil {
+		if err := store.Decode(value, event); err != nil {
 			return nil, err
 		}
-		batch = append(batch, &sessionv1.Event{Position: position, Message: event.GetMessage(), Answers: event.GetAnswers()})
+		after++
+		batch = append(batch, &sessionv1.Event{Position: after, Message: event.GetMessage(), Answers: event.GetAnswers()})
+	}
+	if after < record.GetLast() {
+		return nil, errLacking(id, after+1)
 	}
 	return batch, nil
+}
+
+func errLacking(id StreamID, position uint64) error {
+	return fmt.Errorf("session %s lacks event %d of stream %d", id.Session, position, id.Number)
 }
 
 func (v View) event(id StreamID, position uint64) (*sessionv1.EventRecord, error) {
 	record := new(sessionv1.EventRecord)
 	found, err := v.get(events, id.eventKey(position), record)
 	if err == nil && !found {
-		return nil, fmt.Errorf("session %s lacks event %d of stream %d", id.Session, position, id.Number)
+		return nil, errLacking(id, position)
 	}
 	return record, err
 }
