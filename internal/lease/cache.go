@@ -90,8 +90,19 @@ func (c *Cache[V]) get(ctx context.Context, key string, load Loader[V]) (entry[V
 		}
 		if f.invalidations == before {
 			e := entry[V]{value: loaded.Value, term: loaded.Term, staleAt: asked.Add(loaded.MaxAge)}
+			c.dropStaleLocked()
 			c.entries.Add(key, e)
 			return e, nil
+		}
+	}
+}
+
+// dropStaleLocked frees more entries than one load adds, so that the cache shrinks
+// to the keys that are in use.
+func (c *Cache[V]) dropStaleLocked() {
+	for range 2 {
+		if _, oldest, ok := c.entries.GetOldest(); ok && time.Now().After(oldest.staleAt) {
+			c.entries.RemoveOldest()
 		}
 	}
 }
@@ -111,7 +122,7 @@ func (c *Cache[V]) forgetLocked(key string) {
 }
 
 func (c *Cache[V]) invalidate(invalidation *clusterv1.Invalidation) {
-	var ended []*watcher[V]
+	var ended []watcher[V]
 	c.mu.Lock()
 	for _, key := range invalidation.GetChanged() {
 		c.forgetLocked(key)

@@ -1,9 +1,8 @@
 package lease
 
 import (
+	"container/list"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -17,7 +16,7 @@ const minRefresh = 20 * time.Millisecond
 type watch[V any] struct {
 	key      string
 	load     Loader[V]
-	watchers map[*watcher[V]]struct{}
+	watchers list.List // of watcher[V]; most have one, for which a map is large
 	term     *Term
 	timer    *time.Timer
 	// stopRefresh is set while a refresh runs.
@@ -26,8 +25,14 @@ type watch[V any] struct {
 	again bool
 }
 
-type watcher[V any] struct {
-	notify func(V, error)
+type watcher[V any] func(V, error)
+
+func (w *watch[V]) audience() []watcher[V] {
+	watchers := make([]watcher[V], 0, w.watchers.Len())
+	for e := w.watchers.Front(); e != nil; e = e.Next() {
+		watchers = append(watchers, e.Value.(watcher[V]))
+	}
+	return watchers
 }
 
 // Watch keeps key loaded, through outages, until stop is called. It calls notify
@@ -42,7 +47,7 @@ func (c *Cache[V]) Watch(key string, load Loader[V], notify func(V, error)) (sto
 	defer c.mu.Unlock()
 	w := c.watches[key]
 	if w == nil {
-		w = &watch[V]{key: key, load: load, watchers: make(map[*watcher[V]]struct{})}
+		w = &watch[V]{key: key, load: load}
 		c.watches[key] = w
 		if e, _ := c.entries.Peek(key); e.fresh() {
 			c.scheduleLocked(w, e)
@@ -50,13 +55,12 @@ func (c *Cache[V]) Watch(key string, load Loader[V], notify func(V, error)) (sto
 			c.refreshLocked(w)
 		}
 	}
-	added := &watcher[V]{notify}
-	w.watchers[added] = struct{}{}
+	added := w.watchers.PushBack(watcher[V](notify))
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(w.watchers, added)
-		if len(w.watchers) == 0 {
+		w.watchers.Remove(added)
+		if w.watchers.Len() == 0 {
 			c.endLocked(w)
 		}
 	}
@@ -111,10 +115,10 @@ func (c *Cache[V]) refresh(ctx context.Context, w *watch[V]) bool {
 	}
 
 	c.mu.Lock()
-	watchers := slices.Collect(maps.Keys(w.watchers))
+	watchers := w.audience()
 	c.mu.Unlock()
-	for _, watcher := range watchers {
-		watcher.notify(e.value, nil)
+	for _, notify := range watchers {
+		notify(e.value, nil)
 	}
 
 	c.mu.Lock()
@@ -131,7 +135,7 @@ func (c *Cache[V]) refresh(ctx context.Context, w *watch[V]) bool {
 }
 
 // endLocked stops w and returns the watchers that it still had.
-func (c *Cache[V]) endLocked(w *watch[V]) []*watcher[V] {
+func (c *Cache[V]) endLocked(w *watch[V]) []watcher[V] {
 	if c.watches[w.key] == w {
 		delete(c.watches, w.key)
 	}
@@ -141,14 +145,16 @@ func (c *Cache[V]) endLocked(w *watch[V]) []*watcher[V] {
 	if w.stopRefresh != nil {
 		w.stopRefresh()
 	}
-	watchers := slices.Collect(maps.Keys(w.watchers))
-	clear(w.watchers)
+	watchers := w.audience()
+	for w.watchers.Len() > 0 { // Init would leave a later stop to corrupt the list
+		w.watchers.Remove(w.watchers.Front())
+	}
 	return watchers
 }
 
-func notifyGone[V any](watchers []*watcher[V], cause error) {
+func notifyGone[V any](watchers []watcher[V], cause error) {
 	var none V
-	for _, watcher := range watchers {
-		watcher.notify(none, cause)
+	for _, notify := range watchers {
+		notify(none, cause)
 	}
 }
