@@ -63,15 +63,31 @@ func (f *Follower) Next(ctx context.Context) (*sessionv1.FollowResponse, error) 
 	return batch, nil
 }
 
+// WhenReady spares an idle stream a goroutine. It tells the shard what Next would,
+// and calls ready in a new goroutine once Next has something to do or ctx ends.
+// Until then the Follower must not be used.
+func (f *Follower) WhenReady(ctx context.Context, ready func()) {
+	if owner, _ := f.hub.shards.Owner(f.Session.Slot()); f.seat == nil || f.seat.link.shard != owner {
+		go ready()
+		return
+	}
+	f.ask()
+	f.seat.park(ctx, ready)
+}
+
+func (f *Follower) ask() {
+	if !f.asked {
+		f.seat.ask(&sessionv1.Read{Session: string(f.Session), Stream: f.Stream, After: f.after, OpenedAt: f.openedAt})
+		f.asked = true
+	}
+}
+
 func (f *Follower) read(ctx context.Context, owner *shard.Shard) (*sessionv1.FollowResponse, error) {
 	if f.seat == nil || f.seat.link.shard != owner {
 		f.Close()
 		f.seat = f.hub.linkTo(owner).join()
 	}
-	if !f.asked {
-		f.seat.ask(&sessionv1.Read{Session: string(f.Session), Stream: f.Stream, After: f.after, OpenedAt: f.openedAt})
-		f.asked = true
-	}
+	f.ask()
 	select {
 	case batch := <-f.seat.inbox:
 		f.asked = false

@@ -37,6 +37,7 @@ func (h *Hub) linkTo(owner *shard.Shard) *link {
 		delete(h.links, owner)
 		h.mu.Unlock()
 		end(cause)
+		l.wakeAll()
 	}()
 	return l
 }
@@ -65,15 +66,27 @@ func (l *link) run() error {
 		if err != nil {
 			return err
 		}
-		l.mu.Lock()
-		s := l.seats[batch.GetFollower()]
-		l.mu.Unlock()
-		if s != nil {
-			select {
-			case s.inbox <- batch:
-			default: // an answer that no Read asked for
-			}
+		l.deliver(batch)
+	}
+}
+
+func (l *link) deliver(batch *sessionv1.FollowResponse) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if s := l.seats[batch.GetFollower()]; s != nil {
+		select {
+		case s.inbox <- batch:
+			s.wakeLocked()
+		default: // an answer that no Read asked for
 		}
+	}
+}
+
+func (l *link) wakeAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range l.seats {
+		s.wakeLocked()
 	}
 }
 
@@ -110,6 +123,9 @@ type seat struct {
 	link  *link
 	id    uint64
 	inbox chan *sessionv1.FollowResponse
+	// These are set while the follower is parked. The link's mutex guards them.
+	ready   func()
+	unwatch func() bool
 }
 
 func (l *link) join() *seat {
@@ -125,6 +141,29 @@ func (s *seat) ask(read *sessionv1.Read) {
 	s.link.mu.Lock()
 	defer s.link.mu.Unlock()
 	s.link.postLocked(&sessionv1.FollowRequest{Follower: s.id, Kind: &sessionv1.FollowRequest_Read{Read: read}})
+}
+
+// park has ready called once there is a batch, or the link or ctx has ended.
+func (s *seat) park(ctx context.Context, ready func()) {
+	s.link.mu.Lock()
+	defer s.link.mu.Unlock()
+	if len(s.inbox) > 0 || s.link.ctx.Err() != nil {
+		go ready()
+		return
+	}
+	s.ready, s.unwatch = ready, context.AfterFunc(ctx, func() {
+		s.link.mu.Lock()
+		defer s.link.mu.Unlock()
+		s.wakeLocked()
+	})
+}
+
+func (s *seat) wakeLocked() {
+	if s.ready != nil {
+		s.unwatch()
+		go s.ready()
+		s.ready, s.unwatch = nil, nil
+	}
 }
 
 func (s *seat) leave() {

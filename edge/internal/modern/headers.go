@@ -58,7 +58,7 @@ func checkMirrors(header http.Header, method string, params jsonrpc.Object) erro
 }
 
 func readParamHeaders(header http.Header) (map[string]string, error) {
-	values := make(map[string]string)
+	var values map[string]string // most requests have none
 	for name := range header {
 		param, ok := strings.CutPrefix(name, protocol.HeaderParamPrefix)
 		if !ok {
@@ -70,6 +70,9 @@ func readParamHeaders(header http.Header) (map[string]string, error) {
 		}
 		if _, err := protocol.DecodeHeader(value); err != nil {
 			return nil, malformed(name, err)
+		}
+		if values == nil {
+			values = make(map[string]string)
 		}
 		values[strings.ToLower(param)] = value
 	}

@@ -32,6 +32,12 @@ func Whole(w http.ResponseWriter, status int, contentType string, body []byte) {
 	_ = (&writer{w: w}).write(body)
 }
 
+// WholeStream sends a stream whose events are all known, with no flush between them.
+func WholeStream(w http.ResponseWriter, events []Event) {
+	setStreamHeaders(w.Header())
+	_ = (&writer{w: w}).write(frame(greeting+"\n", events)...)
+}
+
 // A writer sets the deadlines of one response.
 type writer struct {
 	w http.ResponseWriter
@@ -44,11 +50,13 @@ type writer struct {
 }
 
 // write leaves the last deadline set, to cover the flush that follows.
-func (w *writer) write(data []byte) error {
-	for piece := range slices.Chunk(data, pieceSize) {
-		w.setDeadline(time.Now().Add(pieceTimeout), false)
-		if err := w.writePiece(piece); err != nil {
-			return err
+func (w *writer) write(parts ...[]byte) error {
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, pieceSize) {
+			w.setDeadline(time.Now().Add(pieceTimeout), false)
+			if err := w.writePiece(piece); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

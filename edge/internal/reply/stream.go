@@ -3,6 +3,7 @@ package reply
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,14 +18,6 @@ const (
 	// hurryTimeout is how long a stream has left once its edge shuts down.
 	hurryTimeout = time.Second
 )
-
-// An Event is one server-sent event. With an id and no message it is a priming
-// event, which only gives the client a place to resume from.
-type Event struct {
-	ID string
-	// Message is one line of JSON.
-	Message []byte
-}
 
 // A Stream is an open SSE response. It sends its heartbeats from a timer, so
 // they go on whatever its handler waits for.
@@ -58,9 +51,7 @@ func OpenWithEndpoint(w http.ResponseWriter, interval time.Duration, eventID, ur
 }
 
 func open(w http.ResponseWriter, interval time.Duration, first string) *Stream {
-	w.Header().Set("Content-Type", EventStream)
-	w.Header().Set("Cache-Control", "no-cache, no-transform")
-	w.Header().Set("X-Accel-Buffering", "no")
+	setStreamHeaders(w.Header())
 	s := &Stream{out: writer{w: w}, interval: interval}
 	telemetry.OpenStreams.Inc()
 	s.mu.Lock()
@@ -89,18 +80,8 @@ func (s *Stream) beat() {
 func (s *Stream) Send(events ...Event) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var frames []byte
-	for _, event := range events {
-		if event.ID != "" {
-			frames = append(append(append(frames, "id: "...), event.ID...), '\n')
-			s.resumable = true
-		}
-		if len(event.Message) > 0 {
-			frames = append(frames, "event: message\n"...)
-		}
-		frames = append(append(append(frames, "data: "...), event.Message...), "\n\n"...)
-	}
-	s.flushLocked(frames)
+	s.resumable = s.resumable || slices.ContainsFunc(events, func(e Event) bool { return e.ID != "" })
+	s.flushLocked(frame("", events)...)
 	return s.err
 }
 
@@ -111,11 +92,11 @@ func (s *Stream) Resumable() bool {
 	return s.resumable
 }
 
-func (s *Stream) flushLocked(frames []byte) {
+func (s *Stream) flushLocked(frames ...[]byte) {
 	if s.closed || s.err != nil || len(frames) == 0 {
 		return
 	}
-	if s.err = s.out.write(frames); s.err == nil {
+	if s.err = s.out.write(frames...); s.err == nil {
 		s.err = s.out.flush()
 	}
 	if s.err != nil {

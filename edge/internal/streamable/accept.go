@@ -37,7 +37,7 @@ func parseAccept(header http.Header) accepted {
 	}
 	var a accepted
 	for item := range strings.SplitSeq(list, ",") {
-		mediaRange, params, _ := mime.ParseMediaType(item) // what it cannot read matches nothing
+		mediaRange, params := parseMediaType(item)
 		weight := 1.0
 		if q, given := params["q"]; given {
 			if parsed, err := strconv.ParseFloat(q, 64); err == nil {
@@ -48,6 +48,16 @@ func parseAccept(header http.Header) accepted {
 		a.events.consider(slices.Index(eventRanges, mediaRange)+1, weight)
 	}
 	return a
+}
+
+// parseMediaType returns no type for what it cannot read, but keeps one whose
+// parameters are bad. It knows the usual values without a parse.
+func parseMediaType(text string) (mediaType string, params map[string]string) {
+	if text = strings.TrimSpace(text); text == reply.JSON || text == reply.EventStream {
+		return text, nil
+	}
+	mediaType, params, _ = mime.ParseMediaType(text)
+	return mediaType, params
 }
 
 func (p *preference) consider(specificity int, weight float64) {

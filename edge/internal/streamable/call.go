@@ -86,9 +86,7 @@ func (x *exchange) answer(accept accepted, response []byte) {
 func (x *exchange) respond(accept accepted, responses [][]byte) {
 	switch {
 	case accept.prefersStream() || len(responses) == 0:
-		stream := reply.Open(x.w, 0)
-		defer stream.Close()
-		_ = sendUnlogged(stream, responses) // a client that has gone needs no answer
+		reply.WholeStream(x.w, unlogged(responses))
 	case x.batch != nil:
 		reply.Whole(x.w, http.StatusOK, reply.JSON, jsonrpc.JoinBatch(responses))
 	default:
@@ -96,12 +94,12 @@ func (x *exchange) respond(accept accepted, responses [][]byte) {
 	}
 }
 
-func sendUnlogged(stream *reply.Stream, messages [][]byte) error {
+func unlogged(messages [][]byte) []reply.Event {
 	events := make([]reply.Event, len(messages))
 	for i, message := range messages {
 		events[i].Message = message
 	}
-	return stream.Send(events...)
+	return events
 }
 
 // unanswered returns an answer for each request that has had none.
@@ -113,7 +111,7 @@ func (x *exchange) unanswered(cause error) [][]byte {
 }
 
 func (x *exchange) abandon(stream *reply.Stream, cause error) {
-	_ = sendUnlogged(stream, x.unanswered(cause)) // a client that has gone needs no answer
+	_ = stream.Send(unlogged(x.unanswered(cause))...) // a client that has gone needs no answer
 }
 
 // relayLogged delivers a call that goes on in its session's log.
@@ -156,7 +154,7 @@ func (x *exchange) relayUnlogged(f *flight, stream *reply.Stream) {
 				x.abandon(stream, err)
 				return
 			}
-			if sendUnlogged(stream, x.unpack(message)) != nil {
+			if stream.Send(unlogged(x.unpack(message))...) != nil {
 				return
 			}
 		}

@@ -8,11 +8,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
-// watchAfter spares quick calls the cost of watching their token and session.
-// The dispatcher watches both from the start.
+// watchAfter spares quick calls the cost of watching their dispatcher, token and
+// session. The dispatcher watches the last two from the start.
 const watchAfter = 20 * time.Millisecond
 
 var errDispatcherLost = errors.New("its dispatcher was lost")
@@ -20,7 +21,7 @@ var errDispatcherLost = errors.New("its dispatcher was lost")
 // A flight is a request that has been sent to a dispatcher.
 type flight struct {
 	*tether
-	responses dispatchv1.DispatchService_CallClient
+	responses hop.Responses
 	// latest is the dispatcher's last word so far. If none came, lost says why, and
 	// the request may or may not have been run.
 	latest *dispatchv1.CallResponse
@@ -31,12 +32,12 @@ type flight struct {
 // that the request was not run. Otherwise the caller must release the flight.
 func (x *exchange) launch(d *dispatchers.Dispatcher, request *dispatchv1.CallRequest) (*flight, error) {
 	t := newTether(rpc.WithCaller(x.r.Context(), x.caller))
-	stopLost := d.OnLost(func() { t.cut(errDispatcherLost) })
-	timer := time.AfterFunc(watchAfter, func() { x.watchCall(t) })
-	t.keep(func() {
-		stopLost()
-		timer.Stop()
+	timer := time.AfterFunc(watchAfter, func() {
+		stopLost := d.OnLost(func() { t.cut(errDispatcherLost) })
+		t.keep(func() { stopLost() })
+		x.watchCall(t)
 	})
+	t.keep(func() { timer.Stop() })
 
 	responses, err := d.Call(t.ctx, request)
 	if err != nil {

@@ -40,9 +40,10 @@ func (x *exchange) get() error {
 }
 
 func (x *exchange) serveStandalone(follower *follow.Follower) {
-	x.hold(follower, follower.Cursor(), func(t *tether, stream *reply.Stream) {
-		if err := x.listen(t, stream, follower, nil); fault.Is(err, fault.NotResumable) {
-			x.leaveBookmark(stream, follower.Cursor())
+	h := x.hold(follower, follower.Cursor())
+	h.listen(nil, func(cause error) {
+		if fault.Is(cause, fault.NotResumable) {
+			x.leaveBookmark(h.stream, follower.Cursor())
 		}
 	})
 }
@@ -59,20 +60,16 @@ func (x *exchange) resume(lastEventID string) error {
 		follower.Close()
 		return err
 	}
-	x.hold(follower, cursor, func(t *tether, stream *reply.Stream) {
-		if err != nil && !x.awaitSession(t.ctx) {
-			if t.ctx.Err() != nil { // rather than refused, as it will be again
-				x.leaveBookmark(stream, cursor)
-			}
-			return
+	h := x.hold(follower, cursor)
+	if err != nil && !x.awaitSession(h.ctx) {
+		if h.ctx.Err() != nil { // rather than refused, as it will be again
+			x.leaveBookmark(h.stream, cursor)
 		}
-		x.prime(stream, cursor)
-		batch := first
-		first = nil // or the batch would be kept for as long as the stream
-		if x.listen(t, stream, follower, batch) != nil {
-			x.leaveBookmark(stream, cursor)
-		}
-	})
+		h.close()
+		return nil
+	}
+	x.prime(h.stream, cursor)
+	h.listen(first, func(error) { x.leaveBookmark(h.stream, cursor) })
 	return nil
 }
 
@@ -114,22 +111,4 @@ func (x *exchange) awaitSession(ctx context.Context) bool {
 
 func isOutage(err error) bool {
 	return err != nil && refusal.From(err).Reason.Status == http.StatusServiceUnavailable
-}
-
-// listen delivers a GET's events. However it ends, the client learns the cause
-// from the status of its next request.
-func (x *exchange) listen(t *tether, stream *reply.Stream, follower *follow.Follower, first *sessionv1.FollowResponse) error {
-	if follower.Stream == follow.Standalone {
-		attachment := &attachment{x: x, ctx: rpc.WithCaller(t.ctx, x.caller)}
-		t.keep(attachment.stop)
-		x.watchSession(t, attachment.renew)
-		attachment.renew()
-	} else {
-		x.watchSession(t, func() {})
-	}
-	err := x.relay(t.ctx, stream, follower, first)
-	if err != nil {
-		x.Log.DebugContext(x.r.Context(), "stream closed", "session", x.handle, "cause", fault.Message(err))
-	}
-	return err
 }

@@ -153,11 +153,3 @@ func (x *exchange) attribute(err error) error {
 	refused.Request, refused.Caller, refused.Session = x.message, x.caller, x.handle
 	return refused
 }
-
-// patience returns the context in which to call services for the request.
-func (x *exchange) patience() (context.Context, context.CancelFunc) {
-	return context.WithDeadline(x.r.Context(), x.deadline)
-}
-
-// excuse gives back the time since start, which was not spent on an outage.
-func (x *exchange) excuse(start time.Time) { x.deadline = x.deadline.Add(time.Since(start)) }

@@ -1,9 +1,8 @@
 package streamable
 
 import (
-	"bytes"
 	"errors"
-	"mime"
+	"io"
 	"net/http"
 	"os"
 	"time"
@@ -67,8 +66,7 @@ func (x *exchange) post() error {
 
 func (x *exchange) readMessage() (err error) {
 	defer x.excuse(time.Now())
-	// An error about the parameters still gives the type.
-	if mediaType, _, _ := mime.ParseMediaType(x.r.Header.Get("Content-Type")); mediaType != reply.JSON {
+	if mediaType, _ := parseMediaType(x.r.Header.Get("Content-Type")); mediaType != reply.JSON {
 		return refusal.WrongContentType.Errorf("Content-Type must be %s", reply.JSON)
 	}
 	if err := x.readBody(); err != nil {
@@ -104,8 +102,13 @@ func (x *exchange) readBody() error {
 		x.w.Header().Set("Connection", "close") // or net/http waits for the body before it answers
 		return tooLarge()
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, min(x.r.ContentLength, smallBody)+bytes.MinRead))
-	_, err := buffer.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, int64(limit)))
+	var err error
+	if size := x.r.ContentLength; size >= 0 && size <= smallBody {
+		x.body = make([]byte, size)
+		_, err = io.ReadFull(x.r.Body, x.body)
+	} else {
+		x.body, err = io.ReadAll(http.MaxBytesReader(x.w, x.r.Body, int64(limit)))
+	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return tooLarge()
 	}
@@ -116,7 +119,6 @@ func (x *exchange) readBody() error {
 		return refusal.BodyUnreadable.Errorf("reading the body: %v", err)
 	}
 	_ = connection.SetReadDeadline(time.Time{})
-	x.body = buffer.Bytes()
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package streamable
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
@@ -40,36 +41,47 @@ func (x *exchange) leaveBookmark(stream *reply.Stream, cursor follow.Cursor) {
 // beginning with batch if one has been read. It returns nil at the stream's end.
 func (x *exchange) relay(ctx context.Context, stream *reply.Stream, follower *follow.Follower, batch *sessionv1.FollowResponse) error {
 	for {
-		if events := x.eventsOf(follower, batch); len(events) > 0 {
-			if err := x.confirm(ctx); err != nil {
-				return err
-			}
-			if err := stream.Send(events...); err != nil {
-				return err
-			}
-		}
-		for _, event := range batch.GetEvents() {
-			x.owed.settle(event.GetAnswers())
-		}
-		if batch.GetEnded() {
-			return nil
-		}
-		var err error
-		if batch, err = follower.Next(ctx); err != nil {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
+		err := x.forward(ctx, stream, follower, batch)
+		if err != nil || batch.GetEnded() {
 			return err
 		}
-		if !stream.Resumable() && !batch.GetSuperseded() {
-			x.prime(stream, follow.Cursor{Session: follower.Session, Stream: follower.Stream, Position: batch.GetAfter()})
+		if batch, err = x.nextBatch(ctx, stream, follower); err != nil {
+			return err
 		}
 	}
 }
 
+// forward sends the events of a batch, which may be nil.
+func (x *exchange) forward(ctx context.Context, stream *reply.Stream, follower *follow.Follower, batch *sessionv1.FollowResponse) error {
+	if events := x.eventsOf(follower, batch); len(events) > 0 {
+		if err := x.confirm(ctx); err != nil {
+			return err
+		}
+		if err := stream.Send(events...); err != nil {
+			return err
+		}
+	}
+	for _, event := range batch.GetEvents() {
+		x.owed.settle(event.GetAnswers())
+	}
+	return nil
+}
+
+// nextBatch also primes a stream whose place was not known before.
+func (x *exchange) nextBatch(ctx context.Context, stream *reply.Stream, follower *follow.Follower) (*sessionv1.FollowResponse, error) {
+	batch, err := follower.Next(ctx)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	if !stream.Resumable() && !batch.GetSuperseded() {
+		x.prime(stream, follow.Cursor{Session: follower.Session, Stream: follower.Stream, Position: batch.GetAfter()})
+	}
+	return batch, nil
+}
+
 // eventsOf leaves out the entries that only settle a cancelled request.
 func (x *exchange) eventsOf(follower *follow.Follower, batch *sessionv1.FollowResponse) []reply.Event {
-	var events []reply.Event
+	events := make([]reply.Event, 0, len(batch.GetEvents()))
 	for _, event := range batch.GetEvents() {
 		if len(event.GetMessage()) > 0 {
 			cursor := follow.Cursor{Session: follower.Session, Stream: follower.Stream, Position: event.GetPosition()}

@@ -1,0 +1,58 @@
+package streamable
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// patience returns the context in which to call services for the request.
+func (x *exchange) patience() (context.Context, context.CancelFunc) {
+	ctx := &lazyDeadline{Context: x.r.Context(), deadline: x.deadline}
+	return ctx, ctx.release
+}
+
+// excuse gives back the time since start, which was not spent on an outage.
+func (x *exchange) excuse(start time.Time) { x.deadline = x.deadline.Add(time.Since(start)) }
+
+// A lazyDeadline is [context.WithDeadline], put off until something asks whether
+// it has ended. A request that is answered from the caches never asks, and these
+// contexts were a sixth of its cost before the hop.
+type lazyDeadline struct {
+	context.Context // the parent, which has no deadline
+	deadline        time.Time
+
+	mu       sync.Mutex
+	started  context.Context
+	cancel   context.CancelFunc
+	released bool
+}
+
+func (c *lazyDeadline) Deadline() (time.Time, bool) { return c.deadline, true }
+func (c *lazyDeadline) Done() <-chan struct{}       { return c.start().Done() }
+func (c *lazyDeadline) Err() error                  { return c.start().Err() }
+
+// Value goes through the started context, since that is how package context finds
+// a cause, and derives a context without a goroutine.
+func (c *lazyDeadline) Value(key any) any { return c.start().Value(key) }
+
+func (c *lazyDeadline) start() context.Context {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.started == nil {
+		c.started, c.cancel = context.WithDeadline(c.Context, c.deadline)
+		if c.released {
+			c.cancel()
+		}
+	}
+	return c.started
+}
+
+func (c *lazyDeadline) release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.released = true
+	if c.cancel != nil {
+		c.cancel()
+	}
+}
