@@ -1,8 +1,10 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -42,7 +44,10 @@ func openFile(path string, format Format) (db *bbolt.DB, created bool, err error
 			return nil, false, err
 		}
 	}
-	if db, err = openBolt(path, &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType}); err != nil {
+	// A stored list of free pages is rewritten by every commit, which takes 3 ms
+	// in a file of a million sessions. Without one, opening searches for them.
+	options := &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType, NoFreelistSync: true}
+	if db, err = openBolt(path, options); err != nil {
 		return nil, false, err
 	}
 	if err := db.Update(func(tx *bbolt.Tx) error {
@@ -58,13 +63,17 @@ func openFile(path string, format Format) (db *bbolt.DB, created bool, err error
 	return db, created, nil
 }
 
-// inspect checks a file before it is opened for writing, which may change it.
+// inspect checks a file before it is opened for writing. That may change it, and
+// bbolt's search for free pages meets damage with a panic that cannot be caught.
 func inspect(path string, format Format) error {
 	db, err := openBolt(path, &bbolt.Options{Timeout: lockWait, ReadOnly: true})
 	if err != nil {
 		return err
 	}
 	defer db.Close()
+	if err := warm(path); err != nil {
+		return err
+	}
 	if err := guard(func() error { return db.View(readAll) }); err != nil {
 		return explain(path, err)
 	}
@@ -72,6 +81,18 @@ func inspect(path string, format Format) error {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
+}
+
+// warm reads a file into the page cache in order. From a cold disk, bbolt would
+// fetch it one page at a time.
+func warm(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = io.Copy(io.Discard, file)
+	return err
 }
 
 func openBolt(path string, options *bbolt.Options) (db *bbolt.DB, err error) {
@@ -104,8 +125,22 @@ func readAll(tx *bbolt.Tx) error {
 	if info.Size() < tx.Size() {
 		return fmt.Errorf("it has %d bytes of %d", info.Size(), tx.Size())
 	}
-	return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error {
-		return bucket.ForEach(func(_, _ []byte) error { return nil })
+	if err := checkKeys(tx.Cursor().Bucket()); err != nil {
+		return err
+	}
+	return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error { return checkKeys(bucket) })
+}
+
+// checkKeys checks that a bucket's keys ascend, and that a search finds each.
+func checkKeys(bucket *bbolt.Bucket) error {
+	var previous []byte
+	search := bucket.Cursor()
+	return bucket.ForEach(func(key, _ []byte) error {
+		if found, _ := search.Seek(key); bytes.Compare(previous, key) >= 0 || !bytes.Equal(found, key) {
+			return errors.New("its keys are out of order")
+		}
+		previous = key
+		return nil
 	})
 }
 

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -77,6 +78,7 @@ func TestBadFileIsRefusedAndLeftAsItIs(t *testing.T) {
 		"no headers":            {wiped(0, 2*page), "damaged"},
 		"only headers":          {wiped(2*page, len(good)), "damaged"},
 		"one page wiped":        {wiped(middle, middle+page), "damaged"},
+		"one key changed":       {bytes.ReplaceAll(good, []byte("word 2500"), []byte("word 9500")), "damaged"},
 		"cut to one page":       {good[:page], "damaged"},
 		"cut in the middle":     {good[:middle], "damaged"},
 		"newer":                 {filled(t, store.Format{Kind: "test", Version: 3, Buckets: format.Buckets}), "newer Holdfast"},
@@ -98,4 +100,28 @@ func TestLockedFileIsRefused(t *testing.T) {
 	check(t, err)
 	defer s.Close()
 	wantRefused(t, path, "locked")
+}
+
+func TestDamageToAnOpenFileIsAnError(t *testing.T) {
+	good, page := filled(t, format), os.Getpagesize()
+	path := filepath.Join(t.TempDir(), "test.db")
+	check(t, os.WriteFile(path, good, 0o600))
+	s, err := store.Open(path, format, putWord)
+	check(t, err)
+	defer s.Close()
+
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	check(t, err)
+	defer file.Close()
+	_, err = file.WriteAt(make([]byte, page), int64(bytes.Index(good, []byte("word 2500"))/page*page))
+	check(t, err)
+
+	if _, err := s.Apply(t.Context(), wrapperspb.String("word 2500")); err == nil {
+		t.Error("a write to the damaged page succeeded")
+	}
+	if err := s.Snapshot(func(io.ReadSeeker) error { return nil }); err == nil || !strings.Contains(err.Error(), "damaged") {
+		t.Errorf("a snapshot gave %v, want it refused as damaged", err)
+	}
+	_, err = s.Apply(t.Context(), wrapperspb.String("word 9999"))
+	check(t, err)
 }

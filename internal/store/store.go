@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -37,7 +38,7 @@ type Machine[C proto.Message, R any] func(tx *bbolt.Tx, command C) (R, error)
 type Store[C proto.Message, R any] struct {
 	db      *bbolt.DB
 	path    string
-	kind    string
+	format  Format
 	created bool
 	machine Machine[C, R]
 	writer  sync.WaitGroup
@@ -63,7 +64,7 @@ func Open[C proto.Message, R any](path string, format Format, machine Machine[C,
 	if err != nil {
 		return nil, err
 	}
-	s := &Store[C, R]{db: db, path: path, kind: format.Kind, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s := &Store[C, R]{db: db, path: path, format: format, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
 	s.writer.Go(s.drain)
 	return s, nil
 }
@@ -123,13 +124,15 @@ func (s *Store[C, R]) Close() error {
 
 func (s *Store[C, R]) drain() {
 	for first := range s.queue {
+		// Callers that are ready to run may be about to write, and can share the commit.
+		runtime.Gosched()
 		batch := []*write[C, R]{first}
 		for range min(len(s.queue), maxBatch-1) {
 			batch = append(batch, <-s.queue)
 		}
 		began := time.Now()
 		s.commit(batch)
-		telemetry.ObserveCommit(s.kind, len(batch), began)
+		telemetry.ObserveCommit(s.format.Kind, len(batch), began)
 	}
 }
 
@@ -139,7 +142,7 @@ func (s *Store[C, R]) commit(batch []*write[C, R]) {
 	for len(batch) > 0 {
 		failed := -1
 		err := guard(func() error {
-			return s.db.Update(func(tx *bbolt.Tx) error {
+			return s.update(func(tx *bbolt.Tx) error {
 				for i, w := range batch {
 					failed = i
 					w.result, w.err = s.machine(tx, w.command)
@@ -158,6 +161,20 @@ func (s *Store[C, R]) commit(batch []*write[C, R]) {
 		s.answer(batch[failed:failed+1], err)
 		batch = slices.Delete(batch, failed, failed+1)
 	}
+}
+
+// update is bbolt's Update, but for how it ends after a panic: Update would search
+// the damaged file for its free pages, beyond the reach of guard.
+func (s *Store[C, R]) update(change func(*bbolt.Tx) error) error {
+	tx, err := s.db.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // does nothing after Commit
+	if err := change(tx); err != nil {
+		return err
+	}
+	return tx.Commit()
 }
 
 func (s *Store[C, R]) answer(writes []*write[C, R], failure error) {
