@@ -30,7 +30,7 @@ func (o Object) checkNames(known ...string) error {
 			return fmt.Errorf("%w: %.64q holds a control character or invalid Unicode", ErrAmbiguous, m.name)
 		}
 		for _, name := range known {
-			if m.name != name && strings.EqualFold(m.name, name) {
+			if m.name != name && sameName(m.name, name) {
 				return fmt.Errorf("%q must be spelled %q", m.name, name)
 			}
 		}

@@ -69,7 +69,7 @@ func classify(body Object) (Message, error) {
 	if err := body.checkNames("id", "method", "params", "result", "error"); err != nil {
 		return Message{}, Errorf(CodeInvalidRequest, "%v", err)
 	}
-	if text, _ := body.Text("jsonrpc"); text != "2.0" {
+	if !isVersion(body.Get("jsonrpc")) {
 		return Message{}, Errorf(CodeInvalidRequest, `"jsonrpc" must be "2.0"`)
 	}
 	id := body.Get("id")
@@ -94,6 +94,14 @@ func classify(body Object) (Message, error) {
 	default:
 		return Message{}, Errorf(CodeInvalidRequest, `"id" must be a string or a number`)
 	}
+}
+
+func isVersion(value Value) bool {
+	if bytes.Equal(value, version) {
+		return true
+	}
+	text, _ := Unquote(value) // it may be written with escapes
+	return text == "2.0"
 }
 
 // CheckDepth refuses JSON that nests deeper than limit. It leaves syntax to Parse.
@@ -163,7 +171,9 @@ func (m Message) Err() error {
 
 // WithID returns m under another id.
 func (m Message) WithID(id Value) Message {
-	m.body = m.body.With("id", id)
+	if old := m.ID(); old == nil || !bytes.Equal(old, id) {
+		m.body = m.body.With("id", id)
+	}
 	return m
 }
 

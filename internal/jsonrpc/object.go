@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -33,7 +32,7 @@ func (o Object) Get(name string) Value { return o.find(name).value }
 
 func (o Object) find(name string) member {
 	for _, m := range o.members {
-		if strings.EqualFold(m.name, name) {
+		if sameName(m.name, name) {
 			return m
 		}
 	}
@@ -70,16 +69,19 @@ func (o Object) With(name string, value Value) Object {
 	return Object{append(append(make([]member, 0, len(o.members)+1), o.members...), m)}
 }
 
-// Without returns o without the named member, in any case.
-func (o Object) Without(name string) Object {
-	if !slices.ContainsFunc(o.members, named(name)) {
+// Without returns o without the named members, in any case.
+func (o Object) Without(names ...string) Object {
+	unwanted := func(m member) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return sameName(m.name, name) })
+	}
+	if !slices.ContainsFunc(o.members, unwanted) {
 		return o
 	}
-	return Object{slices.DeleteFunc(slices.Clone(o.members), named(name))}
+	return Object{slices.DeleteFunc(slices.Clone(o.members), unwanted)}
 }
 
 func named(name string) func(member) bool {
-	return func(m member) bool { return strings.EqualFold(m.name, name) }
+	return func(m member) bool { return sameName(m.name, name) }
 }
 
 // Encode joins the members again, in their order.

@@ -94,7 +94,7 @@ func (s *splitter) member(path []string) (m member, err error) {
 	if err != nil {
 		return m, err
 	}
-	m.name, _ = Unquote(name) // the decoder allows only a string here
+	m.name = readName(name) // the decoder allows only a string here
 	if len(path) == 0 || m.name != path[0] || s.decoder.PeekKind() != '{' {
 		m.value, err = readValue(&s.decoder, s.data)
 		return m, err

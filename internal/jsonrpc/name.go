@@ -1,0 +1,40 @@
+package jsonrpc
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// commonNames has, by their quoted form, the names that most messages are made
+// of, so that reading one allocates nothing.
+var commonNames = func() map[string]string {
+	names := make(map[string]string)
+	for _, name := range []string{
+		"jsonrpc", "id", "method", "params", "result",
+		"name", "arguments", "_meta", "content", "progressToken", "progress",
+	} {
+		names[string(Quote(name))] = name
+	}
+	return names
+}()
+
+// readName decodes a member's name, which must be a JSON string.
+func readName(quoted Value) string {
+	name, common := commonNames[string(quoted)]
+	if !common {
+		name, _ = Unquote(quoted)
+	}
+	return name
+}
+
+// sameName is [strings.EqualFold], but tells most names apart by their last
+// bytes: MCP's own share a long prefix.
+func sameName(a, b string) bool {
+	const lowerCase = 'a' - 'A'
+	if a != "" && b != "" {
+		if x, y := a[len(a)-1], b[len(b)-1]; x|y < utf8.RuneSelf && x|lowerCase != y|lowerCase {
+			return false
+		}
+	}
+	return a == b || strings.EqualFold(a, b)
+}
