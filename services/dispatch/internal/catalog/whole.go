@@ -74,6 +74,11 @@ func (c *Catalog) KnownGreeting(hello handshake.Hello) (greeting jsonrpc.Object,
 func (c *Catalog) await(ctx context.Context, hello handshake.Hello, method string) *fetch {
 	f := c.current(hello, method)
 	select {
+	case <-f.tried: // spares each modern call a timer
+		return f
+	default:
+	}
+	select {
 	case <-f.tried:
 	case <-time.After(Patience - time.Since(f.began)):
 	case <-ctx.Done():

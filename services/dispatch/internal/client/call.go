@@ -33,8 +33,11 @@ type Call struct {
 	Request jsonrpc.Message
 	// Streams says that the client takes other messages before the response.
 	Streams bool
-	// Out has the messages for the client. The last is the response.
+	// Out has the messages for the client. The last is the response, or for a
+	// modern client says that Response is set.
 	Out *feed.Queue
+	// Response is kept as it is for a modern client, as it has yet to be looked into.
+	Response jsonrpc.Message
 	// Needs has the scopes that it was found to need before it started.
 	Needs []string
 	// Handshake is set by a successful initialize, before it finishes.
@@ -174,12 +177,12 @@ func (c *Call) Finish(response jsonrpc.Message, err error) {
 	switch {
 	case IsCancellation(err):
 		c.meter.Cancel()
-	case err != nil:
+	case c.Client.Hello.Modern():
 		c.meter.End(response, err)
-		last.Message = Failure(id, err)
+		c.Response = answer(id, response, err)
 	default:
-		c.meter.End(response, nil)
-		last.Message = response.WithID(id).Encode()
+		c.meter.End(response, err)
+		last.Message = answer(id, response, err).Encode()
 	}
 	c.Out.End(last)
 	c.abort(nil)
@@ -193,10 +196,15 @@ func (c *Call) Release() {
 }
 
 // Failure returns the response that reports err for the request with an id.
-func Failure(id jsonrpc.Value, err error) []byte {
+func Failure(id jsonrpc.Value, err error) []byte { return answer(id, jsonrpc.Message{}, err).Encode() }
+
+func answer(id jsonrpc.Value, response jsonrpc.Message, err error) jsonrpc.Message {
+	if err == nil {
+		return response.WithID(id)
+	}
 	failure, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok {
 		failure = jsonrpc.Errorf(jsonrpc.CodeInternal, "%s", fault.Message(err))
 	}
-	return jsonrpc.NewError(id, failure).Encode()
+	return jsonrpc.NewError(id, failure)
 }

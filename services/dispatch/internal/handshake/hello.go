@@ -100,14 +100,19 @@ func (h Hello) Params() jsonrpc.Value {
 // Without returns h without one capability.
 func (h Hello) Without(capability string) Hello {
 	capabilities, _ := jsonrpc.ParseObject(h.Capabilities) // checked by Parse
-	h.Capabilities = capabilities.Without(capability).Encode()
+	if capabilities.Get(capability) != nil {
+		h.Capabilities = capabilities.Without(capability).Encode()
+	}
 	return h
 }
 
 // Has reports whether h declares the capability at a path, such as
 // "elicitation", "url".
 func (h Hello) Has(path ...string) bool {
-	value := h.Capabilities
+	return declares(h.Capabilities, path)
+}
+
+func declares(value jsonrpc.Value, path []string) bool {
 	for _, name := range path {
 		object, _ := jsonrpc.ParseObject(value) // what is no object declares nothing
 		if value = object.Get(name); value.Kind() != '{' {

@@ -35,8 +35,9 @@ func (h Hello) Profile() Profile {
 	if len(h.Capabilities) <= len(emptyObject) {
 		return profile
 	}
+	capabilities, _ := jsonrpc.ParseObject(h.Capabilities) // checked by Parse
 	for i, feature := range features {
-		if h.Has(feature.path...) {
+		if value := capabilities.Get(feature.path[0]); value.Kind() == '{' && declares(value, feature.path[1:]) {
 			profile.features |= 1 << i
 		}
 	}

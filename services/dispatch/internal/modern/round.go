@@ -61,8 +61,12 @@ func (r *Round) Poll(ctx context.Context) (running.Step, bool) {
 				return running.Step{}, false
 			}
 		}
-		message, err := jsonrpc.Parse(r.unread[0].GetMessage())
+		event := r.unread[0]
 		r.unread = r.unread[1:]
+		if event.GetAnswers() != nil && r.call.Response.Kind == jsonrpc.Response {
+			return running.Step{Message: r.call.Response}, true
+		}
+		message, err := jsonrpc.Parse(event.GetMessage())
 		switch {
 		case err != nil:
 			r.Abort(err)

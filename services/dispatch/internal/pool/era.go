@@ -127,7 +127,7 @@ func (c *connection) relay(call *client.Call) (jsonrpc.Message, error) {
 	}
 	switch config := &c.link.pool.config; {
 	case c.era == Legacy || !hello.Modern():
-		meta = meta.Without(protocol.MetaVersion).Without(protocol.MetaCapabilities).Without(protocol.MetaClientInfo).Without(protocol.MetaLogLevel)
+		meta = meta.Without(protocol.MetaVersion, protocol.MetaCapabilities, protocol.MetaClientInfo, protocol.MetaLogLevel)
 	case config.Stdio && !config.ForwardRoots && hello.Has(handshake.Roots):
 		meta = meta.With(protocol.MetaCapabilities, hello.Without(handshake.Roots).Capabilities)
 	default:

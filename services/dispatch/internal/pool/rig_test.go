@@ -163,7 +163,11 @@ func received(call *client.Call) string {
 	batch, _ := call.Out.Take()
 	var lines []string
 	for _, event := range batch {
-		lines = append(lines, string(event.GetMessage()))
+		message := event.GetMessage()
+		if event.GetAnswers() != nil && call.Client.Hello.Modern() {
+			message = call.Response.Encode()
+		}
+		lines = append(lines, string(message))
 	}
 	return strings.Join(lines, "\n")
 }
