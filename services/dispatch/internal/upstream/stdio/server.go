@@ -96,7 +96,7 @@ func (s *Server) Connect(ctx context.Context, user *clusterv1.User) (upstream.Tr
 	if err != nil {
 		return nil, fmt.Errorf("server %q could not be started: %w", s.config.Name, err)
 	}
-	return newTransport(s, process), nil
+	return newTransport(s, process, user == nil), nil
 }
 
 func (s *Server) start(config Config) (*process, error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ var errTooLong = errors.New("line too long")
 type transport struct {
 	server  *Server
 	process *process
+	// shared says that the child is no one user's.
+	shared bool
 
 	// lines has no buffer: a message is either the writer's or was never sent.
 	lines chan []byte
@@ -39,10 +42,11 @@ type transport struct {
 	failed   error
 }
 
-func newTransport(server *Server, process *process) *transport {
+func newTransport(server *Server, process *process, shared bool) *transport {
 	t := &transport{
 		server:     server,
 		process:    process,
+		shared:     shared,
 		lines:      make(chan []byte),
 		stderrRead: make(chan struct{}),
 		reader:     bufio.NewReaderSize(&process.stdout, pipeBuffer),
@@ -101,6 +105,10 @@ func (t *transport) write() {
 	for {
 		select {
 		case line := <-t.lines:
+			if t.shared {
+				// Other clients' calls that are ready to run get to join this write.
+				runtime.Gosched()
+			}
 			if t.writeBatch(writer, line) != nil {
 				t.end(t.errorf("has closed its input"))
 				return
@@ -156,18 +164,21 @@ func (t *transport) Receive() (upstream.Incoming, error) {
 // readLine returns a line that the caller owns, and with a read error whatever
 // came before it. A bufio.Scanner would search a long line again after each read.
 func readLine(reader *bufio.Reader, limit int) ([]byte, error) {
-	var line []byte
-	for {
-		part, err := reader.ReadSlice('\n')
-		line = append(line, part...)
-		text := bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
-		if len(text) > limit {
+	// Joined once, the parts cost twice the line's size. Appending costs five times.
+	var parts [][]byte
+	part, err := reader.ReadSlice('\n')
+	for size := 0; errors.Is(err, bufio.ErrBufferFull); part, err = reader.ReadSlice('\n') {
+		if size += len(part); size-len("\r") > limit {
 			return nil, errTooLong
 		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return text, err
-		}
+		parts = append(parts, bytes.Clone(part))
 	}
+	line := bytes.Join(append(parts, part), nil)
+	line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+	if len(line) > limit {
+		return nil, errTooLong
+	}
+	return line, err
 }
 
 // Close closes the child's input, then sends its group TERM and at last KILL.
