@@ -1,0 +1,86 @@
+// Echo is the stdio server that every gateway in the benchmark fronts. It does as
+// little as a server can, so that the gateway is what gets measured.
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+	"time"
+)
+
+const tools = `{"tools":[` +
+	`{"name":"echo","inputSchema":{"type":"object"}},` +
+	`{"name":"fill","inputSchema":{"type":"object"}},` +
+	`{"name":"stream","inputSchema":{"type":"object"}}]}`
+
+type request struct {
+	ID     json.RawMessage
+	Method string
+	Params struct {
+		ProtocolVersion, Name string
+		Arguments             struct {
+			Text  json.RawMessage
+			Count int
+			Pause time.Duration
+		}
+		Meta struct{ ProgressToken json.RawMessage } `json:"_meta"`
+	}
+}
+
+func main() {
+	in, out := bufio.NewReaderSize(os.Stdin, 64<<10), bufio.NewWriterSize(os.Stdout, 64<<10)
+	for {
+		line, err := in.ReadSlice('\n')
+		if err != nil {
+			return
+		}
+		var r request
+		if err := json.Unmarshal(line, &r); err != nil {
+			log.Fatal(err)
+		}
+		if r.ID != nil {
+			r.answer(out)
+		}
+		if in.Buffered() == 0 {
+			out.Flush()
+		}
+	}
+}
+
+func (r *request) answer(out *bufio.Writer) {
+	const result = `{"jsonrpc":"2.0","id":%s,"result":`
+	switch arguments := r.Params.Arguments; r.Method + " " + r.Params.Name {
+	case "initialize ":
+		fmt.Fprintf(out, result+`{"protocolVersion":%q,"capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}}}`, r.ID, r.Params.ProtocolVersion)
+	case "ping ":
+		fmt.Fprintf(out, result+`{}}`, r.ID)
+	case "tools/list ":
+		fmt.Fprintf(out, result+tools+`}`, r.ID)
+	case "tools/call echo":
+		fmt.Fprintf(out, result+`{"content":[{"type":"text","text":%s}]}}`, r.ID, arguments.Text)
+	case "tools/call fill":
+		fmt.Fprintf(out, result+`{"content":[{"type":"text","text":"%s"}]}}`, r.ID, strings.Repeat("x", arguments.Count))
+	case "tools/call stream":
+		r.stream(out)
+		fmt.Fprintf(out, result+`{"content":[]}}`, r.ID)
+	default:
+		fmt.Fprintf(out, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"Method not found"}}`, r.ID)
+	}
+	_ = out.WriteByte('\n') // a closed pipe also ends the input
+}
+
+// stream sends numbered progress, each with the time at which it was sent.
+func (r *request) stream(out *bufio.Writer) {
+	for n := 1; n <= r.Params.Arguments.Count; n++ {
+		fmt.Fprintf(out, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":%s,"progress":%d,"message":"%d"}}`+"\n",
+			r.Params.Meta.ProgressToken, n, time.Now().UnixNano())
+		if pause := r.Params.Arguments.Pause; pause > 0 {
+			out.Flush()
+			time.Sleep(pause)
+		}
+	}
+}

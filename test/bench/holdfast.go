@@ -1,0 +1,110 @@
+package main
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// users is how many tokens the clients share. Each may have 10,000 sessions.
+const users = 32
+
+type token struct{ ID, Token string }
+
+// A role is a process of Holdfast: its name, and its arguments but for the
+// admin address.
+type role struct {
+	name string
+	args []string
+}
+
+func startServe(isolation string) func(*lab) (*server, error) {
+	return func(l *lab) (*server, error) {
+		listen := l.address()
+		return l.startHoldfast(listen, role{"serve", []string{
+			"serve", "--listen", listen, "--grpc-listen", l.address(), "--data", l.folder(), "--isolation", isolation, "--", l.echo,
+		}})
+	}
+}
+
+func startRoles(isolation string) func(*lab) (*server, error) {
+	return func(l *lab) (*server, error) {
+		listen, auth, shard, dispatch := l.address(), l.address(), l.address(), l.address()
+		shards := "--shards=a=" + shard
+		return l.startHoldfast(listen,
+			role{"auth", []string{"auth", "--grpc-listen", auth, shards, "--data", l.folder()}},
+			role{"session", []string{"session", "--grpc-listen", shard, "--auth", auth, shards, "--name", "a", "--data", l.folder()}},
+			role{"dispatch", []string{"dispatch", "--grpc-listen", dispatch, "--auth", auth, shards, "--isolation", isolation, "--", l.echo}},
+			role{"edge", []string{"edge", "--grpc-listen", l.address(), "--auth", auth, shards, "--dispatch", dispatch, "--listen", listen}},
+		)
+	}
+}
+
+// startHoldfast starts roles, the last of which is the edge that serves listen.
+func (l *lab) startHoldfast(listen string, roles ...role) (*server, error) {
+	s := &server{address: listen, adminToken: rand.Text()}
+	secret := rand.Text()
+	for _, r := range roles {
+		admin, pprof := l.address(), ""
+		if l.profiles != "" {
+			pprof = l.address()
+		}
+		env := []string{"HOLDFAST_SECRET=" + secret, "HOLDFAST_ADMIN_TOKEN=" + s.adminToken, "BENCH_PPROF=" + pprof}
+		p, err := l.launch(r.name, env, l.holdfast, slices.Insert(r.args, 1, "--admin-listen", admin)...)
+		if err != nil {
+			return nil, err
+		}
+		p.pprof, s.admin = pprof, "http://"+admin
+		s.processes = append(s.processes, p)
+	}
+	err := s.processes[len(roles)-1].await(func() error {
+		_, err := fetch(http.MethodGet, "http://"+listen+"/readyz", "", "")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.tokens = make([]token, users)
+	for i := range s.tokens {
+		if s.tokens[i], err = s.newToken(fmt.Sprint("user", i)); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (s *server) newToken(subject string) (token, error) {
+	var t token
+	answer, err := fetch(http.MethodPost, s.admin+"/v1/tokens", s.adminToken, fmt.Sprintf(`{"subject":%q}`, subject))
+	if err != nil {
+		return t, err
+	}
+	err = json.Unmarshal(answer, &t)
+	return t, err
+}
+
+// fetch makes a request that is no part of the load, and must succeed.
+func fetch(method, url, bearer, body string) ([]byte, error) {
+	request, err := http.NewRequest(method, url, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if bearer != "" {
+		request.Header.Set("Authorization", "Bearer "+bearer)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s %s: %s: %s", method, url, response.Status, answer)
+	}
+	return answer, err
+}

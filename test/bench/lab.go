@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// A lab builds the programs under test, and owns their processes and files.
+type lab struct {
+	options
+	ctx       context.Context
+	root, dir string
+	// holdfast and echo are the paths of binaries.
+	holdfast, echo string
+
+	port      int
+	processes []*process
+}
+
+func newLab(ctx context.Context, o options) (*lab, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}").Output()
+	if err != nil {
+		return nil, fmt.Errorf("finding the repository: %w", err)
+	}
+	// The usual temporary folder may be in memory, where fsync is free.
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(cache, "holdfast-bench-")
+	if err != nil {
+		return nil, err
+	}
+	l := &lab{
+		options: o, ctx: ctx, root: strings.TrimSpace(string(root)), dir: dir,
+		holdfast: filepath.Join(dir, "holdfast"), echo: filepath.Join(dir, "echo"),
+		port: 16000 + rand.N(12000), // below the ports of outgoing connections
+	}
+	if err := l.build(); err != nil {
+		os.RemoveAll(dir)
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *lab) build() error {
+	product := "./cmd/holdfast"
+	if l.profiles != "" {
+		product = "./test/bench/profiled"
+		if err := os.MkdirAll(l.profiles, 0o750); err != nil {
+			return err
+		}
+	}
+	if err := l.command(l.root, "go", "build", "-o", l.holdfast, product); err != nil {
+		return err
+	}
+	return l.command(l.root, "go", "build", "-o", l.echo, "./test/bench/echo")
+}
+
+// command runs a program in a folder, to its end.
+func (l *lab) command(dir, program string, args ...string) error {
+	cmd := exec.CommandContext(l.ctx, program, args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%v: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+// address returns a loopback address on which nothing listens.
+func (l *lab) address() string {
+	for range 100 {
+		l.port++
+		if probe, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(l.port)); err == nil {
+			probe.Close()
+			break
+		}
+	}
+	return "127.0.0.1:" + strconv.Itoa(l.port) // if it is taken, its process says so
+}
+
+// folder returns a new path for a process's data.
+func (l *lab) folder() string { return filepath.Join(l.dir, strconv.FormatUint(rand.Uint64(), 36)) }
+
+// start starts those of subjects that were asked for, side by side.
+func (l *lab) start(subjects ...subject) ([]*server, error) {
+	var servers []*server
+	for _, s := range subjects {
+		if !l.subjects.MatchString(s.name) {
+			continue
+		}
+		started, err := s.start(l)
+		if err != nil {
+			return nil, fmt.Errorf("starting %s: %w", s.name, err)
+		}
+		started.subject = s
+		servers = append(servers, started)
+	}
+	return servers, nil
+}
+
+func (l *lab) stopAll() {
+	for _, p := range l.processes {
+		p.kill()
+	}
+	l.processes = nil
+}

@@ -1,0 +1,88 @@
+// Bench measures Holdfast beside other MCP gateways and servers, on Linux.
+// docs/benchmarks.md gives the method.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A measure prints one section of the report. What it starts is stopped after it.
+type measure struct {
+	name string
+	run  func(*lab) error
+	// slow keeps it out of a default run.
+	slow bool
+}
+
+var measures = []measure{
+	{name: "calls", run: measureCalls},
+	{name: "scale", run: measureScale, slow: true},
+}
+
+type options struct {
+	rounds   int
+	duration time.Duration
+	subjects *regexp.Regexp
+	profiles string
+}
+
+func main() {
+	log.SetFlags(0)
+	var all, usual []string
+	for _, m := range measures {
+		all = append(all, m.name)
+		if !m.slow {
+			usual = append(usual, m.name)
+		}
+	}
+	o := options{subjects: regexp.MustCompile("")}
+	names := flag.String("measures", strings.Join(usual, ","), "what to measure, of "+strings.Join(all, ","))
+	flag.TextVar(o.subjects, "subjects", o.subjects, "run only the subjects whose names match this `regexp`")
+	flag.IntVar(&o.rounds, "rounds", 5, "how many turns each subject gets")
+	flag.DurationVar(&o.duration, "duration", 2*time.Second, "how long a turn lasts")
+	flag.StringVar(&o.profiles, "profiles", "", "write CPU and heap profiles of Holdfast's processes to this `folder`")
+	flag.Parse()
+	if o.rounds < 1 || o.duration <= 0 {
+		log.Fatal("-rounds and -duration must be positive")
+	}
+
+	var chosen []measure
+	for name := range strings.SplitSeq(*names, ",") {
+		i := slices.Index(all, name)
+		if i < 0 {
+			log.Fatalf("no measure is called %q: choose from %s", name, strings.Join(all, ", "))
+		}
+		chosen = append(chosen, measures[i])
+	}
+	if err := run(o, chosen); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(o options, chosen []measure) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	l, err := newLab(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(l.dir)
+	for _, m := range chosen {
+		err := m.run(l)
+		l.stopAll()
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,29 @@
+package main
+
+// A subject is something to measure.
+type subject struct {
+	name string
+	// modern makes its clients speak 2026-07-28, without sessions.
+	modern bool
+	start  func(*lab) (*server, error)
+}
+
+// A server is a subject that is running.
+type server struct {
+	subject
+	// address serves /mcp.
+	address   string
+	processes []*process
+	clients   []*client
+	// admin is the URL of Holdfast's REST API, and tokens are its users'.
+	admin, adminToken string
+	tokens            []token
+}
+
+var (
+	serveShared  = subject{name: "serve/shared", start: startServe("shared")}
+	serveSession = subject{name: "serve/session", start: startServe("session")}
+	serveModern  = subject{name: "serve/modern", start: startServe("shared"), modern: true}
+	rolesShared  = subject{name: "roles/shared", start: startRoles("shared")}
+	rolesModern  = subject{name: "roles/modern", start: startRoles("shared"), modern: true}
+)
