@@ -1,14 +1,40 @@
 package main
 
+var calls = workload{name: "calls", step: (*client).echo, units: 1}
+
 func measureCalls(l *lab) error {
-	servers, err := l.start(serveShared, serveSession, serveModern, rolesShared, rolesModern)
+	servers, err := l.start(serveShared, serveModern, mcpProxy, serveSession, supergateway, rolesShared, rolesModern, goSDK, mcpGo, netHTTP)
 	if err != nil {
 		return err
 	}
-	turns, err := l.compare(servers, workload{name: "calls", step: (*client).echo, units: 1})
+	turns, err := l.compare(servers, calls)
 	if err != nil {
 		return err
 	}
 	printRates("Tool calls", "call", servers, turns)
+	l.outrun("calls/s", turns, serveShared, mcpProxy, 6)
+	l.outrun("calls/s", turns, serveSession, supergateway, 8)
+	l.outrun("calls/s", turns, rolesShared, goSDK, 2)
+	p99 := func(t turn) float64 { return quantile(t.latencies, 0.99).Seconds() }
+	if got, ok := ratio(turns[rolesShared.name], turns[goSDK.name], p99); ok {
+		l.atMost("p99, roles/shared to go-sdk", got, 1, "×")
+	}
+	l.outrun("calls/s", turns, serveModern, serveShared, 1)
+	l.outrun("calls/s", turns, rolesModern, rolesShared, 1)
+	return nil
+}
+
+func measureSessions(l *lab) error {
+	servers, err := l.start(serveShared, rolesShared, goSDK, mcpGo)
+	if err != nil {
+		return err
+	}
+	turns, err := l.compare(servers, workload{name: "sessions", step: (*client).initialize, units: 1})
+	if err != nil {
+		return err
+	}
+	printRates("New sessions", "session", servers, turns)
+	l.outrun("new sessions/s", turns, serveShared, goSDK, 1)
+	l.outrun("new sessions/s", turns, rolesShared, goSDK, 1)
 	return nil
 }

@@ -22,6 +22,9 @@ type lab struct {
 
 	port      int
 	processes []*process
+	// streams are closed when the processes stop.
+	streams []*stream
+	targets []target
 }
 
 func newLab(ctx context.Context, o options) (*lab, error) {
@@ -106,9 +109,27 @@ func (l *lab) start(subjects ...subject) ([]*server, error) {
 	return servers, nil
 }
 
+// alone runs measure against each subject in turn, freshly started, with nothing else running.
+func (l *lab) alone(subjects []subject, measure func(*server) error) error {
+	for _, s := range subjects {
+		servers, err := l.start(s)
+		if err == nil && len(servers) > 0 {
+			err = measure(servers[0])
+		}
+		l.stopAll()
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
 func (l *lab) stopAll() {
 	for _, p := range l.processes {
 		p.kill()
 	}
-	l.processes = nil
+	for _, s := range l.streams {
+		s.close()
+	}
+	l.processes, l.streams = nil, nil
 }

@@ -26,6 +26,13 @@ type measure struct {
 
 var measures = []measure{
 	{name: "calls", run: measureCalls},
+	{name: "sessions", run: measureSessions},
+	{name: "events", run: measureEvents},
+	{name: "idle", run: measureIdleSessions},
+	{name: "streams", run: measureOpenStreams},
+	{name: "revoke", run: measureRevoke},
+	{name: "large", run: measureLargeResults},
+	{name: "hold", run: measureHold, slow: true},
 	{name: "scale", run: measureScale, slow: true},
 }
 
@@ -84,5 +91,6 @@ func run(o options, chosen []measure) error {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
 	}
+	l.printTargets()
 	return nil
 }

@@ -25,5 +25,12 @@ var (
 	serveSession = subject{name: "serve/session", start: startServe("session")}
 	serveModern  = subject{name: "serve/modern", start: startServe("shared"), modern: true}
 	rolesShared  = subject{name: "roles/shared", start: startRoles("shared")}
+	rolesSession = subject{name: "roles/session", start: startRoles("session")}
 	rolesModern  = subject{name: "roles/modern", start: startRoles("shared"), modern: true}
+
+	mcpProxy     = subject{name: "mcp-proxy", start: startMCPProxy}
+	supergateway = subject{name: "supergateway", start: startSupergateway}
+	goSDK        = goPeer("go-sdk")
+	mcpGo        = goPeer("mcp-go")
+	netHTTP      = goPeer("net-http")
 )

@@ -42,15 +42,20 @@ func (s *server) cpu() cpuTimes {
 
 // memory returns the bytes that the process has resident, less mapped files,
 // which the kernel can take back.
-func (p *process) memory() (float64, error) {
+func (p *process) memory() (float64, error) { return p.size("RssAnon:") }
+
+// peakMemory returns the most that it has had resident, mapped files included.
+func (p *process) peakMemory() (float64, error) { return p.size("VmHWM:") }
+
+func (p *process) size(field string) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid))
 	if err != nil {
 		return 0, err
 	}
-	var kib float64
-	_, rest, _ := strings.Cut(string(status), "RssAnon:")
-	if _, err := fmt.Sscan(rest, &kib); err != nil {
+	var size float64
+	_, rest, _ := strings.Cut(string(status), field)
+	if _, err := fmt.Sscan(rest, &size); err != nil {
 		return 0, fmt.Errorf("reading the memory of %s: %w", p.name, err)
 	}
-	return kib * 1024, nil
+	return size * kib, nil
 }
