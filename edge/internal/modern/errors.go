@@ -1,6 +1,7 @@
 package modern
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
@@ -20,6 +21,10 @@ var reasons = map[jsonrpc.Code]refusal.Reason{
 
 // Refusal returns a dispatcher's response as a refusal, or nil if it takes a 200.
 func Refusal(response []byte) error {
+	// This spares most results a parse. The member's name may be spelled with escapes.
+	if !bytes.Contains(response, []byte(`error"`)) && !bytes.Contains(response, []byte(`\u00`)) {
+		return nil
+	}
 	message, _ := jsonrpc.Parse(response) // what cannot be read reports no error
 	if failure, ok := errors.AsType[*jsonrpc.Error](message.Err()); ok {
 		if reason, ok := reasons[failure.Code]; ok {

@@ -16,8 +16,8 @@ func (x *exchange) patience() (context.Context, context.CancelFunc) {
 func (x *exchange) excuse(start time.Time) { x.deadline = x.deadline.Add(time.Since(start)) }
 
 // A lazyDeadline is [context.WithDeadline], put off until something asks whether
-// it has ended. A request that is answered from the caches never asks, and these
-// contexts were a sixth of its cost before the hop.
+// it has ended. A request that is answered from the caches never asks, and so is
+// spared the timers.
 type lazyDeadline struct {
 	context.Context // the parent, which has no deadline
 	deadline        time.Time
