@@ -29,6 +29,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -49,6 +50,8 @@ type Config struct {
 	// Shards take the place of the addresses in auth's map, for those they name.
 	Shards            []*clusterv1.Shard
 	DispatchAddresses []string
+	// LocalDispatch, if set, takes the calls of the only dispatcher, which is in this process.
+	LocalDispatch hop.Local
 
 	// PublicURL is the URL that clients use. Its host and origin are allowed.
 	PublicURL *url.URL
@@ -127,7 +130,7 @@ func New(config Config) (*Edge, error) {
 		e.auth.Host = config.PublicURL.Hostname()
 	}
 	e.shards = shard.NewRouter(shard.Config{Dialer: config.Dialer, FetchMap: e.auth.ShardMap, Addresses: config.Shards, HolderID: id, Log: log})
-	e.dispatchers = dispatchers.NewPool(config.Dialer, config.DispatchAddresses, id, log)
+	e.dispatchers = dispatchers.NewPool(config.Dialer, config.DispatchAddresses, config.LocalDispatch, id, log)
 	e.draining, e.drain = context.WithCancel(context.Background())
 	overdue, endCalls := context.WithCancel(context.Background())
 	context.AfterFunc(e.draining, func() { time.AfterFunc(callGrace, endCalls) })

@@ -1,12 +1,17 @@
 package cli
 
 import (
+	"context"
 	"io"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/services/dispatch"
 )
 
 // localShard is the name of serve's one shard.
@@ -50,7 +55,12 @@ func serveCommand(options Options) *cobra.Command {
 func (s *serveSettings) start(p *process, on ports, greeting banner, out io.Writer) error {
 	self := dialable(on.grpc.Addr().String())
 	at := peers{auth: self, shards: []*clusterv1.Shard{{Name: localShard, Address: self}}, dispatch: []string{self}}
+	p.local = rpc.NewLocal(p.ctx, p.grpc, self)
 
+	var dispatcher *dispatch.Service // opened before the edge takes a request
+	s.edge.config.LocalDispatch = func(ctx context.Context, request *dispatchv1.CallRequest) (hop.Responses, error) {
+		return dispatcher.Call(ctx, request)
+	}
 	edge, err := s.edge.open(p, at)
 	if err != nil {
 		return err
@@ -63,7 +73,7 @@ func (s *serveSettings) start(p *process, on ports, greeting banner, out io.Writ
 	if err != nil {
 		return err
 	}
-	dispatch, err := s.dispatch.open(p, s.config.file, at)
+	dispatcher, err = s.dispatch.open(p, s.config.file, at)
 	if err != nil {
 		return err
 	}
@@ -76,7 +86,7 @@ func (s *serveSettings) start(p *process, on ports, greeting banner, out io.Writ
 
 	// Any order would work. This one spares the log from warnings about waiting.
 	p.serveGRPC(on.grpc)
-	for _, service := range []role{auth, session, dispatch} {
+	for _, service := range []role{auth, session, dispatcher} {
 		p.run(service)
 		if err := p.awaitReady(service); err != nil {
 			return err
@@ -85,7 +95,7 @@ func (s *serveSettings) start(p *process, on ports, greeting banner, out io.Writ
 	edge.start(p, on.admin)
 	// The calls end first, while the edge still delivers their answers.
 	p.onStop(func() {
-		dispatch.Drain()
+		dispatcher.Drain()
 		session.Drain()
 	})
 	if err := p.awaitReady(edge); err != nil {

@@ -23,6 +23,8 @@ type Dialer struct {
 	// Role is the caller's role, such as "edge".
 	Role string
 	Keys *Keys
+	// Local, if set, is the server in the caller's own process.
+	Local *Local
 }
 
 // Dial returns a connection that signs every call and reconnects by itself.
@@ -34,6 +36,9 @@ func (d Dialer) Dial(address string) (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(Transport(d.Keys.TLS)),
 		grpc.WithPerRPCCredentials(signer(d)),
 		grpc.WithNoProxy(),
+		d.Local.dialOption(address),
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connWindow),
 		telemetry.DialOption(),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingEvery, Timeout: pingTimeout, PermitWithoutStream: true}),

@@ -25,6 +25,11 @@ const (
 	// Sizes are limited where they enter, at the edge and at the upstream. gRPC's
 	// own 4 MiB would only fail messages that were already accepted.
 	maxMessage = math.MaxInt32
+
+	// The windows are fixed because gRPC otherwise sizes them by answering nearly
+	// every small message with a ping. A stream that is not read holds one window.
+	streamWindow = 1 << 20
+	connWindow   = 16 << 20
 )
 
 // NewServer returns a gRPC server, with reflection, that admits the other roles
@@ -32,6 +37,8 @@ const (
 func NewServer(keys *Keys) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxMessage),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
 		telemetry.ServerOption(),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingEvery, Timeout: pingTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingEvery / 2, PermitWithoutStream: true}),

@@ -56,7 +56,7 @@ type Call struct {
 // StartCall returns the context in which to run request.
 func StartCall(ctx context.Context, request jsonrpc.Message, session ident.Handle) (context.Context, Call) {
 	call := Call{method: request.Method, target: targetOf(request), began: time.Now()}
-	if traced(ctx) {
+	if Traced(ctx) {
 		ctx, call.span = startMessage(ctx, request, call.target, trace.WithSpanKind(trace.SpanKindClient))
 		nameSession(call.span, session)
 	}

@@ -17,7 +17,7 @@ func DialOption() grpc.DialOption {
 	if provider.Load() == nil {
 		return grpc.EmptyDialOption{}
 	}
-	return grpc.WithStatsHandler(hops{otelgrpc.NewClientHandler(hopOptions()...), traced})
+	return grpc.WithStatsHandler(hops{otelgrpc.NewClientHandler(hopOptions()...), Traced})
 }
 
 // ServerOption traces the calls that arrive as part of a trace.
@@ -52,7 +52,7 @@ func (h hops) TagRPC(ctx context.Context, info *stats.RPCTagInfo) context.Contex
 }
 
 func (h hops) HandleRPC(ctx context.Context, event stats.RPCStats) {
-	if !traced(ctx) {
+	if !Traced(ctx) {
 		return
 	}
 	// A caller hangs up on a stream once it has its answer, which is no failure.

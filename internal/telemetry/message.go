@@ -32,7 +32,7 @@ type Receipt struct{ span trace.Span }
 // Receive begins the span of a request or notification. If its _meta names a
 // parent the span goes there, with a link to the HTTP request's.
 func Receive(ctx context.Context, message jsonrpc.Message) (context.Context, Receipt) {
-	if !traced(ctx) || message.Method == "" {
+	if !Traced(ctx) || message.Method == "" {
 		return ctx, Receipt{}
 	}
 	options := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindServer)}
@@ -67,7 +67,7 @@ func (r Receipt) End(session ident.Handle, version protocol.Version, refusal str
 // Inject names the span of ctx in a request's _meta. Without a span, or if the
 // params cannot take it, the request stays as it is.
 func Inject(ctx context.Context, request jsonrpc.Message) jsonrpc.Message {
-	if !traced(ctx) {
+	if !Traced(ctx) {
 		return request
 	}
 	params, err := request.Params()

@@ -92,13 +92,14 @@ func newExporter(ctx context.Context, protocol string) (sdktrace.SpanExporter, e
 
 // Continue returns lasting with the span of request, for work that outlives it.
 func Continue(lasting, request context.Context) context.Context {
-	if !traced(request) {
+	if !Traced(request) {
 		return lasting
 	}
 	return trace.ContextWithSpanContext(lasting, trace.SpanContextFromContext(request))
 }
 
-func traced(ctx context.Context) bool {
+// Traced reports whether ctx is part of a trace.
+func Traced(ctx context.Context) bool {
 	return provider.Load() != nil && trace.SpanContextFromContext(ctx).IsValid()
 }
 

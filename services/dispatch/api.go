@@ -5,6 +5,7 @@ import (
 	"time"
 
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
@@ -19,10 +20,24 @@ import (
 // edge like a dispatcher that is down.
 const deliverTimeout = 3 * time.Second
 
+const methodInitialized = "notifications/initialized"
+
+var errNoHandle = fault.New(fault.Invalid, "the session is not named by its handle")
+
 // api is DispatchService, kept out of the Service's exported methods.
 type api struct {
 	dispatchv1.UnimplementedDispatchServiceServer
 	*Service
+}
+
+func (a api) Call(request *dispatchv1.CallRequest, edge dispatchv1.DispatchService_CallServer) error {
+	return a.serveCall(request, edge)
+}
+
+func (a api) Trunk(edge dispatchv1.DispatchService_TrunkServer) error { return a.edges.Trunk(edge) }
+
+func (a api) Collect(request *dispatchv1.CollectRequest, edge dispatchv1.DispatchService_CollectServer) error {
+	return a.edges.Collect(request, edge)
 }
 
 // Lease ends with the dispatcher, so that the edges look for another at once.
@@ -72,11 +87,14 @@ func (a api) Deliver(ctx context.Context, request *dispatchv1.DeliverRequest) (*
 }
 
 func (s *Service) notify(ctx context.Context, session, endpoint string, notification jsonrpc.Message) error {
+	if notification.Method == methodInitialized {
+		return s.noteInitialized(ctx, session, endpoint)
+	}
 	caller := rpc.CallerFrom(ctx)
 	if s.draining.Load() && notification.Method == protocol.MethodCancelled {
 		// The call may still run here, wherever its session is at home by now.
 		if guest, ok := s.home.Resident(ident.Handle(session), caller.GetUser()); ok {
-			return s.methods.Notify(ctx, guest, caller, notification)
+			s.methods.Notify(ctx, guest, caller, notification)
 		}
 		return nil
 	}
@@ -85,7 +103,23 @@ func (s *Service) notify(ctx context.Context, session, endpoint string, notifica
 		return err
 	}
 	defer s.home.Depart(guest)
-	return s.methods.Notify(ctx, guest, caller, notification)
+	s.methods.Notify(ctx, guest, caller, notification)
+	return nil
+}
+
+// noteInitialized tells no server, as each connection has its own handshake. It
+// leaves the session out of memory: until that lists, calls or listens, no news
+// concerns it.
+func (s *Service) noteInitialized(ctx context.Context, session, endpoint string) error {
+	if session == "" {
+		_, err := s.roster.Load().Endpoint(endpoint)
+		return err
+	}
+	handle, ok := ident.ParseHandle(session)
+	if !ok {
+		return errNoHandle
+	}
+	return s.home.Update(ctx, handle, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Initialized{Initialized: true}})
 }
 
 func (a api) Attach(ctx context.Context, request *dispatchv1.AttachRequest) (*dispatchv1.AttachResponse, error) {
@@ -116,7 +150,7 @@ func (s *Service) guest(ctx context.Context, session, endpoint string, version p
 func (s *Service) session(ctx context.Context, session string) (*client.Client, error) {
 	handle, ok := ident.ParseHandle(session)
 	if !ok {
-		return nil, fault.New(fault.Invalid, "the session is not named by its handle")
+		return nil, errNoHandle
 	}
 	if s.draining.Load() {
 		return nil, s.turnAway(ctx, session)

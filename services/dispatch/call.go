@@ -9,6 +9,7 @@ import (
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -17,29 +18,35 @@ import (
 
 var errHungUp = errors.New("the client closed its connection")
 
-type callStream = dispatchv1.DispatchService_CallServer
+type callStream = hop.Responder
 
-func (a api) Call(request *dispatchv1.CallRequest, edge callStream) error {
+// Call is the Call RPC for an edge in the same process.
+func (s *Service) Call(ctx context.Context, request *dispatchv1.CallRequest) (hop.Responses, error) {
+	return s.edges.Call(ctx, request)
+}
+
+// serveCall is the Call RPC, however it arrives.
+func (s *Service) serveCall(request *dispatchv1.CallRequest, edge callStream) error {
 	if request.GetSession() == "" && protocol.Version(request.GetProtocolVersion()) == protocol.V20260728 {
-		return a.callModern(request, edge)
+		return s.callModern(request, edge)
 	}
 	standalone := request.GetDelivery() == dispatchv1.Delivery_DELIVERY_STANDALONE
 	if standalone && request.GetSession() == "" {
 		return fault.New(fault.Invalid, "only a session has a standalone stream")
 	}
-	if !a.admit() {
-		return a.turnAway(edge.Context(), request.GetSession())
+	if !s.admit() {
+		return s.turnAway(edge.Context(), request.GetSession())
 	}
-	defer a.calls.Done()
+	defer s.calls.Done()
 
-	j, err := a.newJob(edge.Context(), request)
+	j, err := s.newJob(edge.Context(), request)
 	if err != nil {
 		return err
 	}
 	if standalone {
-		return a.runStandalone(edge, j)
+		return s.runStandalone(edge, j)
 	}
-	return a.run(edge, j)
+	return s.run(edge, j)
 }
 
 // run sees a job out, or into a stream of its own. No error of it is a fault.

@@ -18,6 +18,8 @@ import (
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
+	"github.com/holdfast-mcp/holdfast/internal/crew"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -42,6 +44,8 @@ type Service struct {
 	authority *authority.Client
 	router    *shard.Router
 	grantor   *lease.Grantor
+	crew      *crew.Crew
+	edges     *hop.Server
 	feeder    *feed.Feeder
 	pools     *pool.Group
 	home      *home.Home
@@ -93,6 +97,8 @@ func New(config Config) (*Service, error) {
 	s.own, s.pools = handshake.Own(config.Version), pool.NewGroup(s.id, config.MaxChildren, config.IdleTimeout)
 	s.working, s.stopWorking = context.WithCancelCause(context.Background())
 	s.alive, s.die = context.WithCancel(context.Background())
+	s.crew = crew.New(s.alive.Done())
+	s.edges = hop.NewServer(s.serveCall, s.crew)
 	s.feeder = feed.NewFeeder(s.alive, s.router, s.id)
 	s.home = home.New(home.Config{
 		Dispatcher: s.id,

@@ -87,7 +87,7 @@ func (p *Pool) addLocked(ctx context.Context, address string, members *sync.Wait
 		p.log.Error("bad dispatcher address: check --dispatch", "error", err)
 		return
 	}
-	m := newMember(conn, address, p.holderID, p.log)
+	m := newMember(conn, p.local, address, p.holderID, p.log)
 	ctx, m.leave = context.WithCancel(ctx)
 	p.members[address] = m
 	members.Go(func() {

@@ -3,6 +3,7 @@ package dispatchers
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -10,7 +11,9 @@ import (
 
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
 // describeEvery is long because a dispatcher announces each change.
@@ -26,6 +29,7 @@ type Dispatcher struct {
 	dispatchv1.DispatchServiceClient
 	ID string
 
+	calls                 *hop.Client
 	placeByUser, draining bool
 	scopes                []string
 	term                  *lease.Term
@@ -33,6 +37,11 @@ type Dispatcher struct {
 	// current ends with the term, or when a newer description replaces this one.
 	current context.Context
 	replace context.CancelFunc
+}
+
+// Call sends a request. An error proves that it was not sent.
+func (d *Dispatcher) Call(ctx context.Context, request *dispatchv1.CallRequest) (hop.Responses, error) {
+	return d.calls.Call(ctx, request)
 }
 
 // OnChange calls changed, in its own goroutine, once the dispatcher is lost or
@@ -50,6 +59,7 @@ func (d *Dispatcher) OnLost(lost func()) (stop func() bool) {
 type member struct {
 	name        string
 	client      dispatchv1.DispatchServiceClient
+	calls       *hop.Client
 	holder      *lease.Holder
 	description *lease.Cache[*Dispatcher]
 	latest      atomic.Pointer[Dispatcher]
@@ -57,12 +67,13 @@ type member struct {
 	leave       context.CancelFunc
 }
 
-func newMember(conn grpc.ClientConnInterface, address, holderID string, log *slog.Logger) *member {
+func newMember(conn grpc.ClientConnInterface, local hop.Local, address, holderID string, log *slog.Logger) *member {
 	m := &member{
 		name:        "dispatcher " + address,
 		client:      dispatchv1.NewDispatchServiceClient(conn),
 		description: lease.NewCache[*Dispatcher](1, nil),
 	}
+	m.calls = hop.NewClient(m.client, local)
 	m.holder = lease.NewHolder(holderID, m.name, m.client.Lease, log, m.description)
 	return m
 }
@@ -74,7 +85,28 @@ func (m *member) run(ctx context.Context) {
 		}
 	})
 	defer stop()
+	var trunk sync.WaitGroup
+	trunk.Go(func() { m.keepTrunk(ctx) })
 	m.holder.Run(ctx)
+	trunk.Wait()
+}
+
+// keepTrunk gives each term a trunk, which lasts as long as answers may come.
+func (m *member) keepTrunk(ctx context.Context) {
+	for backoff := (rpc.Backoff{}); backoff.Wait(ctx); {
+		if term, err := m.holder.Await(ctx); err == nil {
+			m.keepTrunkFor(ctx, term)
+		}
+	}
+}
+
+func (m *member) keepTrunkFor(ctx context.Context, term *lease.Term) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(lifetime(term), cancel)()
+	for backoff := (rpc.Backoff{}); term.Context().Err() == nil; backoff.Wait(term.Context()) {
+		m.calls.KeepTrunk(ctx, term.Context())
+	}
 }
 
 func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error) {
@@ -91,6 +123,7 @@ func (m *member) describe(ctx context.Context) (lease.Loaded[*Dispatcher], error
 	d := &Dispatcher{
 		DispatchServiceClient: m.client,
 		ID:                    description.GetId(),
+		calls:                 m.calls,
 		placeByUser:           description.GetPlaceByUser(),
 		draining:              description.GetDraining(),
 		scopes:                description.GetScopes(),

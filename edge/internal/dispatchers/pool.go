@@ -14,6 +14,7 @@ import (
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
@@ -24,6 +25,7 @@ type Pool struct {
 	names    []*name
 	lookUp   func(ctx context.Context, host string) ([]string, error)
 	dialer   rpc.Dialer
+	local    hop.Local
 	holderID string
 	log      *slog.Logger
 
@@ -33,10 +35,12 @@ type Pool struct {
 
 // NewPool returns a Pool that names itself holderID in its leases. Each target
 // is a HOST:PORT, and stands for every address that the host has at the time.
-func NewPool(dialer rpc.Dialer, targets []string, holderID string, log *slog.Logger) *Pool {
+// If the only dispatcher is in this process, local takes its calls.
+func NewPool(dialer rpc.Dialer, targets []string, local hop.Local, holderID string, log *slog.Logger) *Pool {
 	p := &Pool{
 		lookUp:   net.DefaultResolver.LookupHost,
 		dialer:   dialer,
+		local:    local,
 		holderID: holderID,
 		log:      log,
 		members:  make(map[string]*member),

@@ -494,6 +494,361 @@ func (x *Reply) GetHandshake() *v1.Handshake {
 	return nil
 }
 
+type TrunkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a TrunkCall. They are encoded one by one, so that one which cannot
+	// be fails alone.
+	Calls         [][]byte `protobuf:"bytes,1,rep,name=calls,proto3" json:"calls,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrunkRequest) Reset() {
+	*x = TrunkRequest{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrunkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrunkRequest) ProtoMessage() {}
+
+func (x *TrunkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrunkRequest.ProtoReflect.Descriptor instead.
+func (*TrunkRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *TrunkRequest) GetCalls() [][]byte {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+// TrunkCall starts a Call, or cancels it.
+type TrunkCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unique within the Trunk.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Unset to cancel.
+	Request *CallRequest `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// Takes the place of the caller in the envelope.
+	Caller        *v11.Caller `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrunkCall) Reset() {
+	*x = TrunkCall{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrunkCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrunkCall) ProtoMessage() {}
+
+func (x *TrunkCall) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrunkCall.ProtoReflect.Descriptor instead.
+func (*TrunkCall) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *TrunkCall) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *TrunkCall) GetRequest() *CallRequest {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *TrunkCall) GetCaller() *v11.Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+type TrunkResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each is a TrunkAnswer.
+	Answers       [][]byte `protobuf:"bytes,1,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrunkResponse) Reset() {
+	*x = TrunkResponse{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrunkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrunkResponse) ProtoMessage() {}
+
+func (x *TrunkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrunkResponse.ProtoReflect.Descriptor instead.
+func (*TrunkResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *TrunkResponse) GetAnswers() [][]byte {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+// TrunkAnswer is all that a Trunk says about a Call. With no kind, the Call's
+// outcome is unknown.
+type TrunkAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*TrunkAnswer_Response
+	//	*TrunkAnswer_Status
+	//	*TrunkAnswer_Ticket
+	Kind          isTrunkAnswer_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TrunkAnswer) Reset() {
+	*x = TrunkAnswer{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TrunkAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TrunkAnswer) ProtoMessage() {}
+
+func (x *TrunkAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TrunkAnswer.ProtoReflect.Descriptor instead.
+func (*TrunkAnswer) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *TrunkAnswer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *TrunkAnswer) GetKind() isTrunkAnswer_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *TrunkAnswer) GetResponse() *CallResponse {
+	if x != nil {
+		if x, ok := x.Kind.(*TrunkAnswer_Response); ok {
+			return x.Response
+		}
+	}
+	return nil
+}
+
+func (x *TrunkAnswer) GetStatus() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*TrunkAnswer_Status); ok {
+			return x.Status
+		}
+	}
+	return nil
+}
+
+func (x *TrunkAnswer) GetTicket() string {
+	if x != nil {
+		if x, ok := x.Kind.(*TrunkAnswer_Ticket); ok {
+			return x.Ticket
+		}
+	}
+	return ""
+}
+
+type isTrunkAnswer_Kind interface {
+	isTrunkAnswer_Kind()
+}
+
+type TrunkAnswer_Response struct {
+	// The Call's only response.
+	Response *CallResponse `protobuf:"bytes,2,opt,name=response,proto3,oneof"`
+}
+
+type TrunkAnswer_Status struct {
+	// The google.rpc.Status with which the Call failed.
+	Status []byte `protobuf:"bytes,3,opt,name=status,proto3,oneof"`
+}
+
+type TrunkAnswer_Ticket struct {
+	// The Call's responses are to be had from Collect.
+	Ticket string `protobuf:"bytes,4,opt,name=ticket,proto3,oneof"`
+}
+
+func (*TrunkAnswer_Response) isTrunkAnswer_Kind() {}
+
+func (*TrunkAnswer_Status) isTrunkAnswer_Kind() {}
+
+func (*TrunkAnswer_Ticket) isTrunkAnswer_Kind() {}
+
+type CollectRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Good for one Collect.
+	Ticket        string `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectRequest) Reset() {
+	*x = CollectRequest{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectRequest) ProtoMessage() {}
+
+func (x *CollectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectRequest.ProtoReflect.Descriptor instead.
+func (*CollectRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *CollectRequest) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+type CollectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Response      *CallResponse          `protobuf:"bytes,1,opt,name=response,proto3" json:"response,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectResponse) Reset() {
+	*x = CollectResponse{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectResponse) ProtoMessage() {}
+
+func (x *CollectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectResponse.ProtoReflect.Descriptor instead.
+func (*CollectResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CollectResponse) GetResponse() *CallResponse {
+	if x != nil {
+		return x.Response
+	}
+	return nil
+}
+
 type DeliverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The session's handle. Empty for callers with no session.
@@ -507,7 +862,7 @@ type DeliverRequest struct {
 
 func (x *DeliverRequest) Reset() {
 	*x = DeliverRequest{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[5]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -519,7 +874,7 @@ func (x *DeliverRequest) String() string {
 func (*DeliverRequest) ProtoMessage() {}
 
 func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[5]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -532,7 +887,7 @@ func (x *DeliverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverRequest.ProtoReflect.Descriptor instead.
 func (*DeliverRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{5}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeliverRequest) GetSession() string {
@@ -564,7 +919,7 @@ type DeliverResponse struct {
 
 func (x *DeliverResponse) Reset() {
 	*x = DeliverResponse{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[6]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +931,7 @@ func (x *DeliverResponse) String() string {
 func (*DeliverResponse) ProtoMessage() {}
 
 func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[6]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +944,7 @@ func (x *DeliverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeliverResponse.ProtoReflect.Descriptor instead.
 func (*DeliverResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{12}
 }
 
 type AttachRequest struct {
@@ -602,7 +957,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[7]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +969,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[7]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +982,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttachRequest) GetSession() string {
@@ -645,7 +1000,7 @@ type AttachResponse struct {
 
 func (x *AttachResponse) Reset() {
 	*x = AttachResponse{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[8]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -657,7 +1012,7 @@ func (x *AttachResponse) String() string {
 func (*AttachResponse) ProtoMessage() {}
 
 func (x *AttachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[8]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -670,7 +1025,7 @@ func (x *AttachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachResponse.ProtoReflect.Descriptor instead.
 func (*AttachResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{14}
 }
 
 type ListUpstreamsRequest struct {
@@ -681,7 +1036,7 @@ type ListUpstreamsRequest struct {
 
 func (x *ListUpstreamsRequest) Reset() {
 	*x = ListUpstreamsRequest{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +1048,7 @@ func (x *ListUpstreamsRequest) String() string {
 func (*ListUpstreamsRequest) ProtoMessage() {}
 
 func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[9]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +1061,7 @@ func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUpstreamsRequest.ProtoReflect.Descriptor instead.
 func (*ListUpstreamsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{15}
 }
 
 type ListUpstreamsResponse struct {
@@ -719,7 +1074,7 @@ type ListUpstreamsResponse struct {
 
 func (x *ListUpstreamsResponse) Reset() {
 	*x = ListUpstreamsResponse{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -731,7 +1086,7 @@ func (x *ListUpstreamsResponse) String() string {
 func (*ListUpstreamsResponse) ProtoMessage() {}
 
 func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[10]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -744,7 +1099,7 @@ func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUpstreamsResponse.ProtoReflect.Descriptor instead.
 func (*ListUpstreamsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListUpstreamsResponse) GetUpstreams() []*Upstream {
@@ -774,7 +1129,7 @@ type Upstream struct {
 
 func (x *Upstream) Reset() {
 	*x = Upstream{}
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +1141,7 @@ func (x *Upstream) String() string {
 func (*Upstream) ProtoMessage() {}
 
 func (x *Upstream) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[11]
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +1154,7 @@ func (x *Upstream) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Upstream.ProtoReflect.Descriptor instead.
 func (*Upstream) Descriptor() ([]byte, []int) {
-	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Upstream) GetName() string {
@@ -848,7 +1203,7 @@ var File_holdfast_dispatch_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	"#holdfast/dispatch/v1/dispatch.proto\x12\x14holdfast.dispatch.v1\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"\x11\n" +
+	"#holdfast/dispatch/v1/dispatch.proto\x12\x14holdfast.dispatch.v1\x1a\"holdfast/cluster/v1/envelope.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"\x11\n" +
 	"\x0fDescribeRequest\"z\n" +
 	"\x10DescribeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\"\n" +
@@ -872,7 +1227,25 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x04kind\"_\n" +
 	"\x05Reply\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12<\n" +
-	"\thandshake\x18\x02 \x01(\v2\x1e.holdfast.session.v1.HandshakeR\thandshake\"`\n" +
+	"\thandshake\x18\x02 \x01(\v2\x1e.holdfast.session.v1.HandshakeR\thandshake\"$\n" +
+	"\fTrunkRequest\x12\x14\n" +
+	"\x05calls\x18\x01 \x03(\fR\x05calls\"\x8d\x01\n" +
+	"\tTrunkCall\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12;\n" +
+	"\arequest\x18\x02 \x01(\v2!.holdfast.dispatch.v1.CallRequestR\arequest\x123\n" +
+	"\x06caller\x18\x03 \x01(\v2\x1b.holdfast.cluster.v1.CallerR\x06caller\")\n" +
+	"\rTrunkResponse\x12\x18\n" +
+	"\aanswers\x18\x01 \x03(\fR\aanswers\"\x9b\x01\n" +
+	"\vTrunkAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12@\n" +
+	"\bresponse\x18\x02 \x01(\v2\".holdfast.dispatch.v1.CallResponseH\x00R\bresponse\x12\x18\n" +
+	"\x06status\x18\x03 \x01(\fH\x00R\x06status\x12\x18\n" +
+	"\x06ticket\x18\x04 \x01(\tH\x00R\x06ticketB\x06\n" +
+	"\x04kind\"(\n" +
+	"\x0eCollectRequest\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\"Q\n" +
+	"\x0fCollectResponse\x12>\n" +
+	"\bresponse\x18\x01 \x01(\v2\".holdfast.dispatch.v1.CallResponseR\bresponse\"`\n" +
 	"\x0eDeliverRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\x12\x1a\n" +
 	"\bendpoint\x18\x02 \x01(\tR\bendpoint\x12\x18\n" +
@@ -900,12 +1273,14 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHEALTH_STARTING\x10\x01\x12\r\n" +
 	"\tHEALTH_UP\x10\x02\x12\x0f\n" +
-	"\vHEALTH_DOWN\x10\x032\xb2\x04\n" +
+	"\vHEALTH_DOWN\x10\x032\xe2\x05\n" +
 	"\x0fDispatchService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12^\n" +
 	"\bDescribe\x12%.holdfast.dispatch.v1.DescribeRequest\x1a&.holdfast.dispatch.v1.DescribeResponse\"\x03\x90\x02\x01\x12m\n" +
 	"\rListUpstreams\x12*.holdfast.dispatch.v1.ListUpstreamsRequest\x1a+.holdfast.dispatch.v1.ListUpstreamsResponse\"\x03\x90\x02\x01\x12O\n" +
-	"\x04Call\x12!.holdfast.dispatch.v1.CallRequest\x1a\".holdfast.dispatch.v1.CallResponse0\x01\x12V\n" +
+	"\x04Call\x12!.holdfast.dispatch.v1.CallRequest\x1a\".holdfast.dispatch.v1.CallResponse0\x01\x12T\n" +
+	"\x05Trunk\x12\".holdfast.dispatch.v1.TrunkRequest\x1a#.holdfast.dispatch.v1.TrunkResponse(\x010\x01\x12X\n" +
+	"\aCollect\x12$.holdfast.dispatch.v1.CollectRequest\x1a%.holdfast.dispatch.v1.CollectResponse0\x01\x12V\n" +
 	"\aDeliver\x12$.holdfast.dispatch.v1.DeliverRequest\x1a%.holdfast.dispatch.v1.DeliverResponse\x12S\n" +
 	"\x06Attach\x12#.holdfast.dispatch.v1.AttachRequest\x1a$.holdfast.dispatch.v1.AttachResponseB\xe1\x01\n" +
 	"\x18com.holdfast.dispatch.v1B\rDispatchProtoP\x01ZDgithub.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1;dispatchv1\xa2\x02\x03HDX\xaa\x02\x14Holdfast.Dispatch.V1\xca\x02\x14Holdfast\\Dispatch\\V1\xe2\x02 Holdfast\\Dispatch\\V1\\GPBMetadata\xea\x02\x16Holdfast::Dispatch::V1b\x06proto3"
@@ -923,7 +1298,7 @@ func file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_dispatch_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(Delivery)(0),                 // 0: holdfast.dispatch.v1.Delivery
 	(Health)(0),                   // 1: holdfast.dispatch.v1.Health
@@ -932,42 +1307,57 @@ var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(*CallRequest)(nil),           // 4: holdfast.dispatch.v1.CallRequest
 	(*CallResponse)(nil),          // 5: holdfast.dispatch.v1.CallResponse
 	(*Reply)(nil),                 // 6: holdfast.dispatch.v1.Reply
-	(*DeliverRequest)(nil),        // 7: holdfast.dispatch.v1.DeliverRequest
-	(*DeliverResponse)(nil),       // 8: holdfast.dispatch.v1.DeliverResponse
-	(*AttachRequest)(nil),         // 9: holdfast.dispatch.v1.AttachRequest
-	(*AttachResponse)(nil),        // 10: holdfast.dispatch.v1.AttachResponse
-	(*ListUpstreamsRequest)(nil),  // 11: holdfast.dispatch.v1.ListUpstreamsRequest
-	(*ListUpstreamsResponse)(nil), // 12: holdfast.dispatch.v1.ListUpstreamsResponse
-	(*Upstream)(nil),              // 13: holdfast.dispatch.v1.Upstream
-	nil,                           // 14: holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
-	(*v1.Handshake)(nil),          // 15: holdfast.session.v1.Handshake
-	(*v11.LeaseRequest)(nil),      // 16: holdfast.cluster.v1.LeaseRequest
-	(*v11.LeaseResponse)(nil),     // 17: holdfast.cluster.v1.LeaseResponse
+	(*TrunkRequest)(nil),          // 7: holdfast.dispatch.v1.TrunkRequest
+	(*TrunkCall)(nil),             // 8: holdfast.dispatch.v1.TrunkCall
+	(*TrunkResponse)(nil),         // 9: holdfast.dispatch.v1.TrunkResponse
+	(*TrunkAnswer)(nil),           // 10: holdfast.dispatch.v1.TrunkAnswer
+	(*CollectRequest)(nil),        // 11: holdfast.dispatch.v1.CollectRequest
+	(*CollectResponse)(nil),       // 12: holdfast.dispatch.v1.CollectResponse
+	(*DeliverRequest)(nil),        // 13: holdfast.dispatch.v1.DeliverRequest
+	(*DeliverResponse)(nil),       // 14: holdfast.dispatch.v1.DeliverResponse
+	(*AttachRequest)(nil),         // 15: holdfast.dispatch.v1.AttachRequest
+	(*AttachResponse)(nil),        // 16: holdfast.dispatch.v1.AttachResponse
+	(*ListUpstreamsRequest)(nil),  // 17: holdfast.dispatch.v1.ListUpstreamsRequest
+	(*ListUpstreamsResponse)(nil), // 18: holdfast.dispatch.v1.ListUpstreamsResponse
+	(*Upstream)(nil),              // 19: holdfast.dispatch.v1.Upstream
+	nil,                           // 20: holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	(*v1.Handshake)(nil),          // 21: holdfast.session.v1.Handshake
+	(*v11.Caller)(nil),            // 22: holdfast.cluster.v1.Caller
+	(*v11.LeaseRequest)(nil),      // 23: holdfast.cluster.v1.LeaseRequest
+	(*v11.LeaseResponse)(nil),     // 24: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_dispatch_v1_dispatch_proto_depIdxs = []int32{
 	0,  // 0: holdfast.dispatch.v1.CallRequest.delivery:type_name -> holdfast.dispatch.v1.Delivery
-	14, // 1: holdfast.dispatch.v1.CallRequest.param_headers:type_name -> holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	20, // 1: holdfast.dispatch.v1.CallRequest.param_headers:type_name -> holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
 	6,  // 2: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
-	15, // 3: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
-	13, // 4: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
-	1,  // 5: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
-	16, // 6: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	2,  // 7: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
-	11, // 8: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
-	4,  // 9: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
-	7,  // 10: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
-	9,  // 11: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
-	17, // 12: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	3,  // 13: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
-	12, // 14: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
-	5,  // 15: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
-	8,  // 16: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
-	10, // 17: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
-	12, // [12:18] is the sub-list for method output_type
-	6,  // [6:12] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	21, // 3: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
+	4,  // 4: holdfast.dispatch.v1.TrunkCall.request:type_name -> holdfast.dispatch.v1.CallRequest
+	22, // 5: holdfast.dispatch.v1.TrunkCall.caller:type_name -> holdfast.cluster.v1.Caller
+	5,  // 6: holdfast.dispatch.v1.TrunkAnswer.response:type_name -> holdfast.dispatch.v1.CallResponse
+	5,  // 7: holdfast.dispatch.v1.CollectResponse.response:type_name -> holdfast.dispatch.v1.CallResponse
+	19, // 8: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
+	1,  // 9: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
+	23, // 10: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	2,  // 11: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
+	17, // 12: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
+	4,  // 13: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
+	7,  // 14: holdfast.dispatch.v1.DispatchService.Trunk:input_type -> holdfast.dispatch.v1.TrunkRequest
+	11, // 15: holdfast.dispatch.v1.DispatchService.Collect:input_type -> holdfast.dispatch.v1.CollectRequest
+	13, // 16: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
+	15, // 17: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
+	24, // 18: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	3,  // 19: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
+	18, // 20: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
+	5,  // 21: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
+	9,  // 22: holdfast.dispatch.v1.DispatchService.Trunk:output_type -> holdfast.dispatch.v1.TrunkResponse
+	12, // 23: holdfast.dispatch.v1.DispatchService.Collect:output_type -> holdfast.dispatch.v1.CollectResponse
+	14, // 24: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
+	16, // 25: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
+	18, // [18:26] is the sub-list for method output_type
+	10, // [10:18] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_dispatch_v1_dispatch_proto_init() }
@@ -980,13 +1370,18 @@ func file_holdfast_dispatch_v1_dispatch_proto_init() {
 		(*CallResponse_Stream)(nil),
 		(*CallResponse_Message)(nil),
 	}
+	file_holdfast_dispatch_v1_dispatch_proto_msgTypes[8].OneofWrappers = []any{
+		(*TrunkAnswer_Response)(nil),
+		(*TrunkAnswer_Status)(nil),
+		(*TrunkAnswer_Ticket)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_dispatch_v1_dispatch_proto_rawDesc), len(file_holdfast_dispatch_v1_dispatch_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

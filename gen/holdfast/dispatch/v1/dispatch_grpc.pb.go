@@ -24,6 +24,8 @@ const (
 	DispatchService_Describe_FullMethodName      = "/holdfast.dispatch.v1.DispatchService/Describe"
 	DispatchService_ListUpstreams_FullMethodName = "/holdfast.dispatch.v1.DispatchService/ListUpstreams"
 	DispatchService_Call_FullMethodName          = "/holdfast.dispatch.v1.DispatchService/Call"
+	DispatchService_Trunk_FullMethodName         = "/holdfast.dispatch.v1.DispatchService/Trunk"
+	DispatchService_Collect_FullMethodName       = "/holdfast.dispatch.v1.DispatchService/Collect"
 	DispatchService_Deliver_FullMethodName       = "/holdfast.dispatch.v1.DispatchService/Deliver"
 	DispatchService_Attach_FullMethodName        = "/holdfast.dispatch.v1.DispatchService/Attach"
 )
@@ -51,6 +53,12 @@ type DispatchServiceClient interface {
 	// In a session the request runs on when the RPC is cancelled. Without one,
 	// that cancels it.
 	Call(ctx context.Context, in *CallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CallResponse], error)
+	// Trunk carries many Calls at once, to spare each the cost of an RPC. The
+	// dispatcher begins with an empty response. The Trunk's end cancels them all.
+	Trunk(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TrunkRequest, TrunkResponse], error)
+	// Collect is the rest of a Call that began on a Trunk and has more to say than
+	// one small response. It has flow control of its own, so it holds up no other.
+	Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CollectResponse], error)
 	// Deliver hands over a client's notification, or its response to a request
 	// from the server. The id of such a request is a JSON string that starts with
 	// its dispatcher's id and a colon, so that any edge can route the response.
@@ -121,6 +129,38 @@ func (c *dispatchServiceClient) Call(ctx context.Context, in *CallRequest, opts 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DispatchService_CallClient = grpc.ServerStreamingClient[CallResponse]
 
+func (c *dispatchServiceClient) Trunk(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[TrunkRequest, TrunkResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DispatchService_ServiceDesc.Streams[2], DispatchService_Trunk_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[TrunkRequest, TrunkResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_TrunkClient = grpc.BidiStreamingClient[TrunkRequest, TrunkResponse]
+
+func (c *dispatchServiceClient) Collect(ctx context.Context, in *CollectRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[CollectResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DispatchService_ServiceDesc.Streams[3], DispatchService_Collect_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[CollectRequest, CollectResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_CollectClient = grpc.ServerStreamingClient[CollectResponse]
+
 func (c *dispatchServiceClient) Deliver(ctx context.Context, in *DeliverRequest, opts ...grpc.CallOption) (*DeliverResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeliverResponse)
@@ -164,6 +204,12 @@ type DispatchServiceServer interface {
 	// In a session the request runs on when the RPC is cancelled. Without one,
 	// that cancels it.
 	Call(*CallRequest, grpc.ServerStreamingServer[CallResponse]) error
+	// Trunk carries many Calls at once, to spare each the cost of an RPC. The
+	// dispatcher begins with an empty response. The Trunk's end cancels them all.
+	Trunk(grpc.BidiStreamingServer[TrunkRequest, TrunkResponse]) error
+	// Collect is the rest of a Call that began on a Trunk and has more to say than
+	// one small response. It has flow control of its own, so it holds up no other.
+	Collect(*CollectRequest, grpc.ServerStreamingServer[CollectResponse]) error
 	// Deliver hands over a client's notification, or its response to a request
 	// from the server. The id of such a request is a JSON string that starts with
 	// its dispatcher's id and a colon, so that any edge can route the response.
@@ -193,6 +239,12 @@ func (UnimplementedDispatchServiceServer) ListUpstreams(context.Context, *ListUp
 }
 func (UnimplementedDispatchServiceServer) Call(*CallRequest, grpc.ServerStreamingServer[CallResponse]) error {
 	return status.Error(codes.Unimplemented, "method Call not implemented")
+}
+func (UnimplementedDispatchServiceServer) Trunk(grpc.BidiStreamingServer[TrunkRequest, TrunkResponse]) error {
+	return status.Error(codes.Unimplemented, "method Trunk not implemented")
+}
+func (UnimplementedDispatchServiceServer) Collect(*CollectRequest, grpc.ServerStreamingServer[CollectResponse]) error {
+	return status.Error(codes.Unimplemented, "method Collect not implemented")
 }
 func (UnimplementedDispatchServiceServer) Deliver(context.Context, *DeliverRequest) (*DeliverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Deliver not implemented")
@@ -275,6 +327,24 @@ func _DispatchService_Call_Handler(srv interface{}, stream grpc.ServerStream) er
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type DispatchService_CallServer = grpc.ServerStreamingServer[CallResponse]
 
+func _DispatchService_Trunk_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DispatchServiceServer).Trunk(&grpc.GenericServerStream[TrunkRequest, TrunkResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_TrunkServer = grpc.BidiStreamingServer[TrunkRequest, TrunkResponse]
+
+func _DispatchService_Collect_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(CollectRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DispatchServiceServer).Collect(m, &grpc.GenericServerStream[CollectRequest, CollectResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DispatchService_CollectServer = grpc.ServerStreamingServer[CollectResponse]
+
 func _DispatchService_Deliver_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeliverRequest)
 	if err := dec(in); err != nil {
@@ -345,6 +415,17 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Call",
 			Handler:       _DispatchService_Call_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Trunk",
+			Handler:       _DispatchService_Trunk_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "Collect",
+			Handler:       _DispatchService_Collect_Handler,
 			ServerStreams: true,
 		},
 	},

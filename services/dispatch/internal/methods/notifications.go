@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
-	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -15,16 +14,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
-// Notify handles a client's notification. Its error is a fault.
-func (t *Table) Notify(ctx context.Context, c *client.Client, caller *clusterv1.Caller, notification jsonrpc.Message) error {
-	session := c.Session
+// Notify handles a client's notification, other than that it has initialized.
+func (t *Table) Notify(ctx context.Context, c *client.Client, caller *clusterv1.Caller, notification jsonrpc.Message) {
 	switch notification.Method {
-	case "notifications/initialized":
-		// Each connection has had its own, in its handshake.
-		if session != "" {
-			t.Listen(c)
-			return t.Home.Update(ctx, session, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Initialized{Initialized: true}})
-		}
 	case protocol.MethodCancelled:
 		params, _ := notification.Params() // unreadable ones name no request
 		reason, _ := params.Text("reason")
@@ -32,10 +24,9 @@ func (t *Table) Notify(ctx context.Context, c *client.Client, caller *clusterv1.
 	default:
 		// Leaving out its id must not take a request past its handler.
 		if !resemblesRequest(notification.Method) && !strings.HasPrefix(notification.Method, "tasks/") {
-			t.fanOut(ctx, c, upstream.Outgoing{Message: notification, Caller: caller, Session: session})
+			t.fanOut(ctx, c, upstream.Outgoing{Message: notification, Caller: caller, Session: c.Session})
 		}
 	}
-	return nil
 }
 
 // fanOut gives a notification to the running servers, and of several to none that is starting.

@@ -1,0 +1,62 @@
+package hop
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+)
+
+const (
+	// maxFrame is the most that a call may put on a trunk, and so the longest that
+	// it can keep the next one waiting. Beyond it, an RPC's cost hardly counts.
+	maxFrame = 32 << 10
+	// maxBatch is how many frames go in one message.
+	maxBatch = 64
+)
+
+// An outbox gathers the frames of many calls for one writer. Adding never blocks:
+// a call has at most two frames, so the limits on calls bound it.
+type outbox struct {
+	filled chan struct{}
+
+	mu     sync.Mutex
+	frames [][]byte
+}
+
+func newOutbox() *outbox { return &outbox{filled: make(chan struct{}, 1)} }
+
+func (o *outbox) add(frame []byte) {
+	o.mu.Lock()
+	o.frames = append(o.frames, frame)
+	o.mu.Unlock()
+	select {
+	case o.filled <- struct{}{}:
+	default:
+	}
+}
+
+func (o *outbox) take() [][]byte {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	frames := o.frames
+	o.frames = nil
+	return frames
+}
+
+// drain sends whatever has gathered, in order, until that fails or ctx ends.
+func (o *outbox) drain(ctx context.Context, send func(frames [][]byte) error) error {
+	for {
+		select {
+		case <-o.filled:
+		case <-ctx.Done():
+			return hungUp(ctx)
+		}
+		runtime.Gosched() // calls that are ready to run join this batch
+		for batch := range slices.Chunk(o.take(), maxBatch) {
+			if err := send(batch); err != nil {
+				return err
+			}
+		}
+	}
+}
