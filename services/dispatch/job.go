@@ -27,6 +27,8 @@ type job struct {
 	// streams says that the client takes other messages than the responses.
 	streams bool
 	calls   []*client.Call
+	// finished counts the calls that have been handled.
+	finished atomic.Int64
 	// owed has the ids of the requests whose answers have not been delivered.
 	owed [][]byte
 	// out has the messages of all the calls. The last is an answer.
@@ -86,14 +88,13 @@ func isInitialize(m jsonrpc.Message) bool { return m.Method == protocol.MethodIn
 
 // start sets the calls running.
 func (s *Service) start(j *job) {
-	var finished atomic.Int64
 	for _, call := range j.calls {
-		go func() {
+		s.crew.Go(func() {
 			s.methods.Handle(call)
-			if finished.Add(1) == int64(len(j.calls)) {
+			if j.finished.Add(1) == int64(len(j.calls)) {
 				s.home.Depart(j.guest)
 			}
-		}()
+		})
 	}
 }
 

@@ -104,7 +104,9 @@ func (x *exchange) begin(request *modern.Request) (*client.Call, error) {
 }
 
 func (x *exchange) launch(call *client.Call) *modern.Round {
-	x.calls.Go(func() {
+	x.calls.Add(1)
+	x.crew.Go(func() {
+		defer x.calls.Done()
 		defer x.home.Depart(call.Client)
 		// A listener has no server to be silent, and its edge watches its token.
 		if call.Streams {
