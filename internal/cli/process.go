@@ -44,6 +44,7 @@ type process struct {
 	fail context.CancelCauseFunc
 
 	grpc   *grpc.Server
+	local  *rpc.Local // nil unless the process has every role
 	health *health
 	stops  []func()
 	// reloadServers is nil in a process without dispatch.
@@ -72,7 +73,16 @@ func runProcess(ctx context.Context, log *slog.Logger, keys *rpc.Keys, start fun
 	return failure
 }
 
-func (p *process) dialer(role string) rpc.Dialer { return rpc.Dialer{Role: role, Keys: p.keys} }
+func (p *process) dialer(role string) rpc.Dialer {
+	return rpc.Dialer{Role: role, Keys: p.keys, Local: p.local}
+}
+
+func (p *process) registrar() grpc.ServiceRegistrar {
+	if p.local != nil {
+		return p.local
+	}
+	return p.grpc
+}
 
 func (p *process) onStop(stop func()) { p.stops = append(p.stops, stop) }
 

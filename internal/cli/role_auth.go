@@ -31,7 +31,7 @@ func (s *authSettings) open(p *process, dir string, at peers) (role, error) {
 		return nil, err
 	}
 	p.closeOnStop("auth's file", service.Close)
-	service.Register(p.grpc)
+	service.Register(p.registrar())
 	p.health.roles[authv1.AuthService_ServiceDesc.ServiceName] = service
 	return service, nil
 }

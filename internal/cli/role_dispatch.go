@@ -66,7 +66,7 @@ func (s *dispatchSettings) open(p *process, file *config.File, at peers) (*dispa
 		}
 		return service.Reload(servers)
 	}
-	service.Register(p.grpc)
+	service.Register(p.registrar())
 	p.health.roles[dispatchv1.DispatchService_ServiceDesc.ServiceName] = service
 	return service, nil
 }

@@ -33,7 +33,7 @@ func (s *sessionSettings) open(p *process, dir, name string, at peers) (*session
 		return nil, err
 	}
 	p.closeOnStop("the shard's file", service.Close)
-	service.Register(p.grpc)
+	service.Register(p.registrar())
 	p.health.roles[sessionv1.SessionService_ServiceDesc.ServiceName] = service
 	return service, nil
 }

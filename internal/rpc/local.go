@@ -82,10 +82,8 @@ func (l *Local) call(ctx context.Context, method localMethod, request, reply pro
 		return status.FromContextError(ctx.Err()).Err()
 	case err = <-done:
 	}
-	if known, ok := status.FromError(err); !ok {
-		return status.FromContextError(err).Err()
-	} else if err != nil {
-		return known.Err()
+	if err != nil {
+		return statusError(err)
 	}
 	proto.Merge(reply, response.(proto.Message))
 	return nil
@@ -100,4 +98,12 @@ func arrive(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithDeadline(served, deadline)
 	}
 	return context.WithCancel(served)
+}
+
+// statusError is what a gRPC server makes of a handler's error.
+func statusError(err error) error {
+	if known, ok := status.FromError(err); ok {
+		return known.Err()
+	}
+	return status.FromContextError(err).Err()
 }
