@@ -9,6 +9,14 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 )
 
+// A long stream grows at one end, so the pages that it leaves behind are packed
+// rather than split in half, which saves two fifths of its space. Short streams
+// arrive in no order, and packing would cost them two thirds more.
+const (
+	longStream = 32
+	packedFill = 0.9
+)
+
 // An eventLog keeps one session's streams within their limits during a change.
 type eventLog struct {
 	*change
@@ -58,6 +66,9 @@ func (l eventLog) add(s stream, event *sessionv1.Event) error {
 	l.usage.Serial++
 	l.usage.Events++
 	l.usage.Bytes += int64(len(event.GetMessage()))
+	if s.GetLast() >= longStream {
+		l.tx.Bucket(events).FillPercent, l.tx.Bucket(eventOrder).FillPercent = packedFill, packedFill
+	}
 	record := &sessionv1.EventRecord{Serial: l.usage.GetSerial(), Message: event.GetMessage(), Answers: event.GetAnswers()}
 	return errors.Join(
 		l.put(events, s.id.eventKey(s.GetLast()), record),

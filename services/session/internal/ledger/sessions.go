@@ -18,18 +18,25 @@ func (v View) checkSession(handle ident.Handle) error {
 		return err
 	}
 	if v.tx.Bucket(sessions).Get(ownerKey(handle)) == nil {
-		return fault.New(fault.SessionNotFound, "the session is unknown, or has expired or ended")
+		return errNoSession()
 	}
 	return nil
 }
 
+func errNoSession() error {
+	return fault.New(fault.SessionNotFound, "the session is unknown, or has expired or ended")
+}
+
 // Session returns a session's record.
 func (v View) Session(handle ident.Handle) (*sessionv1.Session, error) {
-	if err := v.checkSession(handle); err != nil {
+	if err := v.checkOwner(handle); err != nil {
 		return nil, err
 	}
 	session := new(sessionv1.Session)
-	_, err := v.get(sessions, ownerKey(handle), session)
+	found, err := v.get(sessions, ownerKey(handle), session)
+	if !found {
+		return nil, errNoSession()
+	}
 	return session, err
 }
 
