@@ -87,6 +87,9 @@ func run(o options, chosen []measure) error {
 	for _, m := range chosen {
 		err := m.run(l)
 		l.stopAll()
+		if ctx.Err() != nil {
+			err = context.Cause(ctx) // not the broken connection that followed from it
+		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", m.name, err)
 		}
