@@ -42,7 +42,7 @@ func measureScale(l *lab) error {
 	if err := measureFirstCalls(depots); err != nil {
 		return err
 	}
-	turns, err := l.compare(servers, workload{name: "scale", step: (*client).echo, units: 1})
+	turns, err := l.compare(servers, calls)
 	if err != nil {
 		return err
 	}
@@ -129,10 +129,14 @@ func (d *depot) sweep() (s sweep, err error) {
 		return s, err
 	}
 	defer d.processes[0].kill()
+	// The first calls wait out the leases of the process before.
+	if _, err := d.takeTurn(calls, 0); err != nil {
+		return s, err
+	}
 	deadline := time.Now().Add(patience + time.Duration(d.count)*time.Millisecond)
 	for time.Now().Before(deadline) {
 		began := time.Now()
-		t, err := d.takeTurn(workload{step: (*client).echo, units: 1}, sweepTurn)
+		t, err := d.takeTurn(calls, sweepTurn)
 		if err != nil {
 			return s, err
 		}
