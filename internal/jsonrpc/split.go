@@ -42,7 +42,7 @@ func split(data Value, path ...string) (Object, error) {
 	if data.Kind() != '{' {
 		return Object{}, errNotObject
 	}
-	s := splitters.Get().(*splitter) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	s := splitters.Get().(*splitter) //nolint:forcetypeassert // the pool holds nothing else
 	s.reset(data)
 	defer func() {
 		s.reset(nil)
