@@ -35,7 +35,7 @@ func (l *lab) launch(name string, env []string, program string, args ...string) 
 	ctx, cancel := context.WithCancel(l.ctx)
 	cmd := exec.CommandContext(ctx, program, args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HOLDFAST_") })
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = append(inherited, env...), output, output, tether()
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = slices.Concat(inherited, env), output, output, tether()
 	if err := cmd.Start(); err != nil {
 		cancel()
 		return nil, err
