@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
@@ -213,6 +214,42 @@ func TestASlowReaderHoldsUpOnlyItsOwnCall(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAStalledTrunkTakesNoMoreRequests(t *testing.T) {
+	r := newRig(t, "rpc", echo)
+	stalled, err := openTrunk(t.Context(), r.client.service) // and never run
+	must(t, err)
+	r.client.trunk.Store(stalled)
+	for range 4 * maxBacklog / maxFrame {
+		ctx, hangUp := context.WithCancel(t.Context())
+		responses, err := r.client.Call(ctx, &dispatchv1.CallRequest{Message: make([]byte, maxFrame/2)})
+		hangUp()
+		must(t, err)
+		_, _ = responses.Recv()
+	}
+	if size := len(bytes.Join(stalled.out.take(), nil)); size > maxBacklog+maxFrame {
+		t.Errorf("%d bytes of abandoned calls wait", size)
+	}
+}
+
+func TestAStalledTrunkTakesNoMoreResponses(t *testing.T) {
+	r := newRig(t, "rpc", echo)
+	stalled := &servedTrunk{server: r.trunks, out: newOutbox(), calls: make(map[uint64]*servedCall)}
+	stalled.out.add(make([]byte, maxBacklog))
+	<-stalled.out.filled
+	stalled.obey(&dispatchv1.TrunkCall{Id: 1, Request: &dispatchv1.CallRequest{Message: []byte("small")}})
+	<-stalled.out.filled
+	answer := new(dispatchv1.TrunkAnswer)
+	must(t, proto.Unmarshal(stalled.out.take()[1], answer))
+	if answer.GetTicket() == "" {
+		t.Fatalf("the trunk took %v", answer)
+	}
+	rest, err := r.client.service.Collect(t.Context(), &dispatchv1.CollectRequest{Ticket: answer.GetTicket()})
+	must(t, err)
+	if got, err := rest.Recv(); string(got.GetResponse().GetReply().GetMessage()) != "small" {
+		t.Errorf("collected %v, %v", got, err)
+	}
 }
 
 func TestACallThatCannotBeEncodedFailsAlone(t *testing.T) {

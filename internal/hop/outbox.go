@@ -13,22 +13,26 @@ const (
 	maxFrame = 32 << 10
 	// maxBatch is how many frames go in one message.
 	maxBatch = 64
+	// maxBacklog is how many bytes may wait for a trunk's writer. The limits on
+	// calls do not bound them, as a frame stays when its client hangs up.
+	maxBacklog = 1 << 20
 )
 
 // An outbox gathers the frames of many calls for one writer. Adding never blocks:
-// a call has at most two frames, so the limits on calls bound it.
+// while it is full, requests and responses go by RPCs of their own instead.
 type outbox struct {
 	filled chan struct{}
 
 	mu     sync.Mutex
 	frames [][]byte
+	size   int
 }
 
 func newOutbox() *outbox { return &outbox{filled: make(chan struct{}, 1)} }
 
 func (o *outbox) add(frame []byte) {
 	o.mu.Lock()
-	o.frames = append(o.frames, frame)
+	o.frames, o.size = append(o.frames, frame), o.size+len(frame)
 	o.mu.Unlock()
 	select {
 	case o.filled <- struct{}{}:
@@ -36,11 +40,17 @@ func (o *outbox) add(frame []byte) {
 	}
 }
 
+func (o *outbox) full() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.size >= maxBacklog
+}
+
 func (o *outbox) take() [][]byte {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	frames := o.frames
-	o.frames = nil
+	o.frames, o.size = nil, 0
 	return frames
 }
 

@@ -123,7 +123,8 @@ func (c *servedCall) Context() context.Context { return c.ctx }
 
 func (c *servedCall) Send(response *dispatchv1.CallResponse) error {
 	if c.ctx.Err() == nil && !c.answered {
-		if _, more := response.GetKind().(*dispatchv1.CallResponse_Message); !more && proto.Size(response) <= maxFrame {
+		_, more := response.GetKind().(*dispatchv1.CallResponse_Message)
+		if !more && proto.Size(response) <= maxFrame && !c.trunk.out.full() {
 			return c.answer(&dispatchv1.TrunkAnswer{Kind: &dispatchv1.TrunkAnswer_Response{Response: response}})
 		}
 		if err := c.awaitCollector(); err != nil {

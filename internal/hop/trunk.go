@@ -107,7 +107,7 @@ func (t *trunk) start(ctx context.Context, request *dispatchv1.CallRequest) (*tr
 	call := &trunkCall{trunk: t, ctx: ctx, id: id, answer: make(chan *dispatchv1.TrunkAnswer, 1)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.retired {
+	if t.retired || t.out.full() {
 		return nil, false
 	}
 	t.calls[id] = call
