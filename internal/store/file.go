@@ -131,12 +131,12 @@ func readAll(tx *bbolt.Tx) error {
 	return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error { return checkKeys(bucket) })
 }
 
-// checkKeys checks that a bucket's keys ascend, and that a search finds each.
+// checkKeys checks that a bucket's keys ascend, and that a lookup finds each. A
+// cursor's Seek would not do: led to the wrong page, it moves on to the next.
 func checkKeys(bucket *bbolt.Bucket) error {
 	var previous []byte
-	search := bucket.Cursor()
 	return bucket.ForEach(func(key, _ []byte) error {
-		if found, _ := search.Seek(key); bytes.Compare(previous, key) >= 0 || !bytes.Equal(found, key) {
+		if bytes.Compare(previous, key) >= 0 || bucket.Get(key) == nil && bucket.Bucket(key) == nil {
 			return errors.New("its keys are out of order")
 		}
 		previous = key

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,11 +16,13 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
+const filledWords = 5000
+
 // filled returns the bytes of a file of many pages.
 func filled(t *testing.T, format store.Format) []byte {
 	path := filepath.Join(t.TempDir(), "test.db")
 	s, err := store.Open(path, format, func(tx *bbolt.Tx, _ *wrapperspb.StringValue) (int, error) {
-		for i := range 5000 {
+		for i := range filledWords {
 			if _, err := putWord(tx, wrapperspb.String("word "+strconv.Itoa(i))); err != nil {
 				return 0, err
 			}
@@ -70,6 +73,10 @@ func TestBadFileIsRefusedAndLeftAsItIs(t *testing.T) {
 		return data
 	}
 	middle := bytes.Index(good, []byte("word 2500")) / page * page
+	// A branch page has each leaf's first key, with nothing between them.
+	branchKey := regexp.MustCompile(`word \d{3}[0-8]word \d{4}word \d{4}word `).FindIndex(good)[0]
+	misleading := bytes.Clone(good)
+	misleading[branchKey+len("word 123")]++
 	for name, tc := range map[string]struct {
 		data  []byte
 		cause string
@@ -79,6 +86,7 @@ func TestBadFileIsRefusedAndLeftAsItIs(t *testing.T) {
 		"only headers":          {wiped(2*page, len(good)), "damaged"},
 		"one page wiped":        {wiped(middle, middle+page), "damaged"},
 		"one key changed":       {bytes.ReplaceAll(good, []byte("word 2500"), []byte("word 9500")), "damaged"},
+		"branch key changed":    {misleading, "damaged"},
 		"cut to one page":       {good[:page], "damaged"},
 		"cut in the middle":     {good[:middle], "damaged"},
 		"newer":                 {filled(t, store.Format{Kind: "test", Version: 3, Buckets: format.Buckets}), "newer Holdfast"},
