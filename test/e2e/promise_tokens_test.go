@@ -145,6 +145,7 @@ func TestPromisePrivate(t *testing.T) {
 			}
 			mallory.WantEverywhere(http.StatusNotFound, request)
 		}
+		mallory.WantEverywhere(http.StatusNotFound, session.Request(http.MethodPost, `{"jsonrpc":"2.0","method":"notifications/initialized"}`))
 		resume := mallory.Open().Request(http.MethodGet, "")
 		resume.Header = wire.Header{"Last-Event-ID": call.LastEventID}
 		mallory.WantEverywhere(http.StatusBadRequest, resume)
