@@ -3,7 +3,8 @@ package main
 var calls = workload{name: "calls", step: (*client).echo, units: 1}
 
 func measureCalls(l *lab) error {
-	servers, err := l.start(serveShared, serveModern, mcpProxy, serveSession, supergateway, rolesShared, rolesModern, goSDK, mcpGo, netHTTP)
+	servers, err := l.start(serveShared, serveModern, serveTranslated, mcpProxy, serveSession, supergateway,
+		rolesShared, rolesModern, rolesTranslated, goSDK, mcpGo, netHTTP)
 	if err != nil {
 		return err
 	}
@@ -21,6 +22,8 @@ func measureCalls(l *lab) error {
 	}
 	l.outrun("calls/s", turns, serveModern, serveShared, 1)
 	l.outrun("calls/s", turns, rolesModern, rolesShared, 1)
+	l.outrun("calls/s", turns, serveTranslated, serveShared, 1)
+	l.outrun("calls/s", turns, rolesTranslated, rolesShared, 1)
 	return nil
 }
 

@@ -22,23 +22,23 @@ type role struct {
 	args []string
 }
 
-func startServe(isolation string) func(*lab) (*server, error) {
+func startServe(isolation string, echoFlags ...string) func(*lab) (*server, error) {
 	return func(l *lab) (*server, error) {
 		listen := l.address()
-		return l.startHoldfast(listen, role{"serve", []string{
+		return l.startHoldfast(listen, role{"serve", append([]string{
 			"serve", "--listen", listen, "--grpc-listen", l.address(), "--data", l.folder(), "--isolation", isolation, "--", l.echo,
-		}})
+		}, echoFlags...)})
 	}
 }
 
-func startRoles(isolation string) func(*lab) (*server, error) {
+func startRoles(isolation string, echoFlags ...string) func(*lab) (*server, error) {
 	return func(l *lab) (*server, error) {
 		listen, auth, shard, dispatch := l.address(), l.address(), l.address(), l.address()
 		shards := "--shards=a=" + shard
 		return l.startHoldfast(listen,
 			role{"auth", []string{"auth", "--grpc-listen", auth, shards, "--data", l.folder()}},
 			role{"session", []string{"session", "--grpc-listen", shard, "--auth", auth, shards, "--name", "a", "--data", l.folder()}},
-			role{"dispatch", []string{"dispatch", "--grpc-listen", dispatch, "--auth", auth, shards, "--isolation", isolation, "--", l.echo}},
+			role{"dispatch", append([]string{"dispatch", "--grpc-listen", dispatch, "--auth", auth, shards, "--isolation", isolation, "--", l.echo}, echoFlags...)},
 			role{"edge", []string{"edge", "--grpc-listen", l.address(), "--auth", auth, shards, "--dispatch", dispatch, "--listen", listen}},
 		)
 	}

@@ -23,10 +23,13 @@ type server struct {
 var (
 	serveShared  = subject{name: "serve/shared", start: startServe("shared")}
 	serveSession = subject{name: "serve/session", start: startServe("session")}
-	serveModern  = subject{name: "serve/modern", start: startServe("shared"), modern: true}
 	rolesShared  = subject{name: "roles/shared", start: startRoles("shared")}
 	rolesSession = subject{name: "roles/session", start: startRoles("session")}
-	rolesModern  = subject{name: "roles/modern", start: startRoles("shared"), modern: true}
+
+	serveModern     = subject{name: "serve/modern", start: startServe("shared", "-modern"), modern: true}
+	serveTranslated = subject{name: "serve/translated", start: startServe("shared"), modern: true}
+	rolesModern     = subject{name: "roles/modern", start: startRoles("shared", "-modern"), modern: true}
+	rolesTranslated = subject{name: "roles/translated", start: startRoles("shared"), modern: true}
 
 	mcpProxy     = subject{name: "mcp-proxy", start: startMCPProxy}
 	supergateway = subject{name: "supergateway", start: startSupergateway}

@@ -5,17 +5,22 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log"
-	"os"
+	"runtime"
 	"strings"
 	"time"
 )
 
-const tools = `{"tools":[` +
+const tools = `"tools":[` +
 	`{"name":"echo","inputSchema":{"type":"object"}},` +
 	`{"name":"fill","inputSchema":{"type":"object"}},` +
-	`{"name":"stream","inputSchema":{"type":"object"}}]}`
+	`{"name":"stream","inputSchema":{"type":"object"}}]`
+
+const notFound = `{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"Method not found"}}`
+
+var modern = flag.Bool("modern", false, "speak 2026-07-28, as far as the echo tool needs")
 
 type request struct {
 	ID     json.RawMessage
@@ -32,7 +37,9 @@ type request struct {
 }
 
 func main() {
-	in, out := bufio.NewReaderSize(os.Stdin, 64<<10), bufio.NewWriterSize(os.Stdout, 64<<10)
+	flag.Parse()
+	runtime.GOMAXPROCS(1) // no second thread looks for work
+	in, out := bufio.NewReaderSize(stdio, 64<<10), bufio.NewWriterSize(stdio, 64<<10)
 	for {
 		line, err := in.ReadSlice('\n')
 		if err != nil {
@@ -42,7 +49,11 @@ func main() {
 		if err := json.Unmarshal(line, &r); err != nil {
 			log.Fatal(err)
 		}
-		if r.ID != nil {
+		switch {
+		case r.ID == nil:
+		case *modern:
+			r.answerModern(out)
+		default:
 			r.answer(out)
 		}
 		if in.Buffered() == 0 {
@@ -59,7 +70,7 @@ func (r *request) answer(out *bufio.Writer) {
 	case "ping ":
 		fmt.Fprintf(out, result+`{}}`, r.ID)
 	case "tools/list ":
-		fmt.Fprintf(out, result+tools+`}`, r.ID)
+		fmt.Fprintf(out, result+`{`+tools+`}}`, r.ID)
 	case "tools/call echo":
 		fmt.Fprintf(out, result+`{"content":[{"type":"text","text":%s}]}}`, r.ID, arguments.Text)
 	case "tools/call fill":
@@ -68,9 +79,27 @@ func (r *request) answer(out *bufio.Writer) {
 		r.stream(out)
 		fmt.Fprintf(out, result+`{"content":[]}}`, r.ID)
 	default:
-		fmt.Fprintf(out, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32601,"message":"Method not found"}}`, r.ID)
+		fmt.Fprintf(out, notFound, r.ID)
 	}
 	_ = out.WriteByte('\n') // a closed pipe also ends the input
+}
+
+func (r *request) answerModern(out *bufio.Writer) {
+	const (
+		result = `{"jsonrpc":"2.0","id":%s,"result":{"resultType":"complete",`
+		fresh  = `"ttlMs":0,"cacheScope":"public",`
+	)
+	switch r.Method + " " + r.Params.Name {
+	case "server/discover ":
+		fmt.Fprintf(out, result+fresh+`"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}}`, r.ID)
+	case "tools/list ":
+		fmt.Fprintf(out, result+fresh+tools+`}}`, r.ID)
+	case "tools/call echo":
+		fmt.Fprintf(out, result+`"content":[{"type":"text","text":%s}]}}`, r.ID, r.Params.Arguments.Text)
+	default:
+		fmt.Fprintf(out, notFound, r.ID)
+	}
+	_ = out.WriteByte('\n') // as in answer
 }
 
 // stream sends numbered progress, each with the time at which it was sent.
