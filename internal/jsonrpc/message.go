@@ -187,6 +187,12 @@ func (m Message) WithParams(params Value) Message {
 	return m
 }
 
+// WithSplitParams is WithParams, but spares a later Params its parse.
+func (m Message) WithSplitParams(params Object) Message {
+	m.body = m.body.with(member{name: "params", value: params.Encode(), split: &params})
+	return m
+}
+
 // WithResult returns m with another result.
 func (m Message) WithResult(result Value) Message {
 	m.body = m.body.With("result", result)

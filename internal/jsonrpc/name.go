@@ -3,6 +3,8 @@ package jsonrpc
 import (
 	"strings"
 	"unicode/utf8"
+
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 // commonNames has, by their quoted form, the names that most messages are made
@@ -12,6 +14,7 @@ var commonNames = func() map[string]string {
 	for _, name := range []string{
 		"jsonrpc", "id", "method", "params", "result",
 		"name", "arguments", "_meta", "content", "progressToken", "progress",
+		"version", "resultType", protocol.MetaVersion, protocol.MetaCapabilities, protocol.MetaClientInfo,
 	} {
 		names[string(Quote(name))] = name
 	}

@@ -60,8 +60,11 @@ func (o Object) Object(name string) (Object, error) {
 
 // With returns o with the named member set, in place of one in any other case.
 func (o Object) With(name string, value Value) Object {
-	m := member{name: name, value: value}
-	if i := slices.IndexFunc(o.members, named(name)); i >= 0 {
+	return o.with(member{name: name, value: value})
+}
+
+func (o Object) with(m member) Object {
+	if i := slices.IndexFunc(o.members, named(m.name)); i >= 0 {
 		members := slices.Clone(o.members)
 		members[i] = m
 		return Object{members}

@@ -137,7 +137,7 @@ func (c *connection) relay(call *client.Call) (jsonrpc.Message, error) {
 	if encoded := meta.Encode(); string(encoded) != "{}" {
 		params = params.With("_meta", encoded)
 	}
-	return c.peer.Forward(call, request.WithParams(params.Encode()))
+	return c.peer.Forward(call, request.WithSplitParams(params))
 }
 
 func splitMeta(request jsonrpc.Message) (params, meta jsonrpc.Object, err error) {
