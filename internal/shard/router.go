@@ -48,6 +48,7 @@ type Config struct {
 type Router struct {
 	config   Config
 	sessions *lease.Cache[*sessionv1.Session]
+	homes    *lease.Cache[*sessionv1.Home]
 	stale    chan struct{}
 	running  sync.WaitGroup
 
@@ -61,9 +62,11 @@ type Router struct {
 
 // NewRouter returns a Router, which works while Run runs.
 func NewRouter(config Config) *Router {
+	ended := fault.New(fault.SessionNotFound, "the session has ended")
 	return &Router{
 		config:   config,
-		sessions: lease.NewCache[*sessionv1.Session](cachedSessions, fault.New(fault.SessionNotFound, "the session has ended")),
+		sessions: lease.NewCache[*sessionv1.Session](cachedSessions, ended),
+		homes:    lease.NewCache[*sessionv1.Home](cachedSessions, ended),
 		stale:    make(chan struct{}, 1),
 		mapErr:   fault.New(fault.Unavailable, "the shard map has not arrived yet"),
 		shards:   make(map[string]*Shard),
@@ -176,7 +179,7 @@ func (r *Router) connectLocked(listed *clusterv1.Shard) {
 	shard := &Shard{SessionServiceClient: client, Name: name, Address: address, close: cancel}
 	shard.Backups = backupv1.NewShardBackupServiceClient(addressedConn{conn, r.clusterID, name})
 	if r.config.HolderID != "" {
-		shard.holder = lease.NewHolder(r.config.HolderID, "shard "+name, client.Lease, r.config.Log, r.sessions)
+		shard.holder = lease.NewHolder(r.config.HolderID, "shard "+name, client.Lease, r.config.Log, r.sessions, r.homes)
 	}
 	r.shards[name] = shard
 	r.running.Go(func() {

@@ -145,3 +145,18 @@ func TestWithdrawnSessionIsNotServedFromTheCache(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestFreshSessionAlwaysAsksAndItsWatchHearsTheEnd(t *testing.T) {
+	a := startShard(t, clusterID, "a")
+	router := startRouter(t, a.listed)
+	for range 2 {
+		_, err := router.FreshSession(t.Context(), handle)
+		check(t, err)
+	}
+	ended := make(chan error, 1)
+	defer router.WatchHome(handle, shard.Always, func(_ *sessionv1.Home, err error) { ended <- err })()
+	check(t, a.grantor.Withdraw(t.Context(), string(handle)))
+	if err := <-ended; !fault.Is(err, fault.SessionNotFound) || a.calls.Load() != 2 {
+		t.Errorf("got %v after %d calls, want the session's end after 2", err, a.calls.Load())
+	}
+}

@@ -38,7 +38,7 @@ func (h *Home) Release(ctx context.Context, handle ident.Handle, user *clusterv1
 		guest.Standalone.Flush(flushing)
 		stop()
 	}
-	record, err := h.record(ctx, handle)
+	record, err := h.config.Router.FreshSession(ctx, handle)
 	if err == nil && record.GetHome().GetDispatcher() == h.config.Dispatcher && ident.SameUser(record.GetUser(), user) {
 		_, err = h.setHome(ctx, record, true)
 	}
@@ -46,12 +46,6 @@ func (h *Home) Release(ctx context.Context, handle ident.Handle, user *clusterv1
 		return asFault(err)
 	}
 	return nil
-}
-
-// record asks the shard, since a cached record may lack what Update has written.
-func (h *Home) record(ctx context.Context, handle ident.Handle) (*sessionv1.Session, error) {
-	h.config.Router.ForgetSession(handle)
-	return h.config.Router.Session(ctx, handle, shard.Always)
 }
 
 func (h *Home) setHome(ctx context.Context, seen *sessionv1.Session, release bool) (*sessionv1.Session, error) {

@@ -146,10 +146,11 @@ func (h *Home) load(handle ident.Handle) error {
 	s := &session{lastUsed: time.Now()}
 	s.client.Store(c)
 	h.sessions[handle] = s
-	s.stopWatch = h.config.Router.WatchSession(handle, s.busy, func(now *sessionv1.Session, err error) {
+	epoch := record.GetHome().GetEpoch() // so that the watch does not keep the record
+	s.stopWatch = h.config.Router.WatchHome(handle, s.busy, func(home *sessionv1.Home, err error) {
 		if err != nil {
 			h.letGo(s, "the session has ended")
-		} else if home := now.GetHome(); !h.draining.Load() && home.GetEpoch() > record.GetHome().GetEpoch() && home.GetDispatcher() != h.config.Dispatcher {
+		} else if !h.draining.Load() && home.GetEpoch() > epoch && home.GetDispatcher() != h.config.Dispatcher {
 			h.letGo(s, "the session has moved to another dispatcher")
 		}
 	})
@@ -167,7 +168,8 @@ func (h *Home) lists(handle ident.Handle, record *sessionv1.Session) *listed.Mem
 func (h *Home) claim(handle ident.Handle) (*sessionv1.Session, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), shardTimeout)
 	defer cancel()
-	record, err := h.record(ctx, handle)
+	// A cached record may lack what Update has written.
+	record, err := h.config.Router.FreshSession(ctx, handle)
 	if err != nil || record.GetHome().GetDispatcher() == h.config.Dispatcher {
 		return record, err
 	}
