@@ -7,6 +7,7 @@ package follow
 
 import (
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -30,9 +31,21 @@ type Hub struct {
 	followers int
 }
 
-// audiences holds a session's followers by stream, in the order that their
-// clients connected.
-type audiences map[uint64][]*follower
+// audiences holds a session's followers by stream, and then in the order that
+// their clients connected. Most sessions have one, for which a map is large.
+type audiences []*follower
+
+// span returns where a stream's followers are, or would be.
+func (a audiences) span(stream uint64) (from, to int) {
+	from = sort.Search(len(a), func(i int) bool { return a[i].stream.Number >= stream })
+	to = sort.Search(len(a), func(i int) bool { return a[i].stream.Number > stream })
+	return from, to
+}
+
+func (a audiences) of(stream uint64) []*follower {
+	from, to := a.span(stream)
+	return a[from:to]
+}
 
 // A follower is one SSE stream. The Hub's mutex guards the fields that change.
 type follower struct {
@@ -61,7 +74,7 @@ func (h *Hub) Notify(result ledger.Result) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, stream := range result.Fed {
-		audience := h.sessions[stream.Session][stream.Number]
+		audience := h.sessions[stream.Session].of(stream.Number)
 		if stream.Number == ledger.Standalone {
 			audience = newest(audience)
 		}
@@ -69,9 +82,7 @@ func (h *Hub) Notify(result ledger.Result) {
 	}
 	// A changed session may be one whose slot is leaving.
 	for _, session := range slices.Concat(result.Gone, result.Changed) {
-		for _, audience := range h.sessions[session] {
-			wakeLocked(audience...)
-		}
+		wakeLocked(h.sessions[session]...)
 	}
 }
 
@@ -87,11 +98,13 @@ func (h *Hub) Followed(session ident.Handle) bool {
 func (h *Hub) Delivering() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, streams := range h.sessions {
-		for number, audience := range streams {
-			if f := newest(audience)[0]; number != ledger.Standalone || f.read == nil || f.queued {
-				return true
-			}
+	for _, all := range h.sessions {
+		standalone := all.of(ledger.Standalone)
+		if len(standalone) < len(all) {
+			return true
+		}
+		if f := newest(standalone)[0]; f.read == nil || f.queued {
+			return true
 		}
 	}
 	return false
@@ -141,20 +154,15 @@ func streamOf(read *sessionv1.Read) ledger.StreamID {
 }
 
 func (h *Hub) addLocked(f *follower) {
-	streams := h.sessions[f.stream.Session]
-	if streams == nil {
-		streams = make(audiences)
-		h.sessions[f.stream.Session] = streams
-	}
-	audience := streams[f.stream.Number]
+	all := h.sessions[f.stream.Session]
+	from, at := all.span(f.stream.Number)
 	if f.stream.Number == ledger.Standalone {
-		wakeLocked(newest(audience)...) // to learn that it is superseded
+		wakeLocked(newest(all[from:at])...) // to learn that it is superseded
 	}
-	at := len(audience)
-	for at > 0 && audience[at-1].openedAt.After(f.openedAt) {
+	for at > from && all[at-1].openedAt.After(f.openedAt) {
 		at--
 	}
-	streams[f.stream.Number] = slices.Insert(audience, at, f)
+	h.sessions[f.stream.Session] = slices.Insert(all, at, f)
 	f.conn.followers[f.id] = f
 	h.followers++
 }
@@ -164,16 +172,12 @@ func (h *Hub) removeLocked(f *follower) {
 	delete(f.conn.followers, f.id)
 	h.followers--
 
-	streams := h.sessions[f.stream.Session]
-	audience := slices.DeleteFunc(streams[f.stream.Number], func(other *follower) bool { return other == f })
-	streams[f.stream.Number] = audience
+	rest := slices.DeleteFunc(h.sessions[f.stream.Session], func(other *follower) bool { return other == f })
+	h.sessions[f.stream.Session] = rest
 	if f.stream.Number == ledger.Standalone {
-		wakeLocked(newest(audience)...)
+		wakeLocked(newest(rest.of(ledger.Standalone))...)
 	}
-	if len(audience) == 0 {
-		delete(streams, f.stream.Number)
-	}
-	if len(streams) == 0 {
+	if len(rest) == 0 {
 		delete(h.sessions, f.stream.Session)
 	}
 }
@@ -216,7 +220,7 @@ func (h *Hub) next(conn *connection) (turn, bool) {
 		if f.read == nil {
 			continue
 		}
-		superseded := f.stream.Number == ledger.Standalone && newest(h.sessions[f.stream.Session][ledger.Standalone])[0] != f
+		superseded := f.stream.Number == ledger.Standalone && newest(h.sessions[f.stream.Session].of(ledger.Standalone))[0] != f
 		return turn{follower: f, read: f.read, superseded: superseded, news: !f.answered || superseded != f.superseded}, true
 	}
 	return turn{}, false
