@@ -8,7 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"runtime"
+	"os"
 	"strings"
 	"time"
 )
@@ -38,8 +38,7 @@ type request struct {
 
 func main() {
 	flag.Parse()
-	runtime.GOMAXPROCS(1) // no second thread looks for work
-	in, out := bufio.NewReaderSize(stdio, 64<<10), bufio.NewWriterSize(stdio, 64<<10)
+	in, out := bufio.NewReaderSize(os.Stdin, 64<<10), bufio.NewWriterSize(os.Stdout, 64<<10)
 	for {
 		line, err := in.ReadSlice('\n')
 		if err != nil {
