@@ -39,6 +39,7 @@ const (
 	RateLimited     = clusterv1.Reason_REASON_RATE_LIMITED
 	InvalidClient   = clusterv1.Reason_REASON_INVALID_CLIENT
 	InvalidGrant    = clusterv1.Reason_REASON_INVALID_GRANT
+	NotLeader       = clusterv1.Reason_REASON_NOT_LEADER
 )
 
 // Error is a refusal. A gRPC handler may return it wrapped.
@@ -81,7 +82,7 @@ func code(reason Reason) codes.Code {
 	switch reason {
 	case Invalid:
 		return codes.InvalidArgument
-	case Unavailable:
+	case Unavailable, NotLeader:
 		return codes.Unavailable
 	case ScopeMissing:
 		return codes.PermissionDenied
