@@ -27,6 +27,7 @@ type Process struct {
 	Args []string
 
 	stack  *Stack
+	group  *Group
 	cmd    *exec.Cmd
 	exited chan struct{}
 }
@@ -37,10 +38,13 @@ func (p *Process) URL() string { return "http://" + p.Listen + "/mcp" }
 // AdminURL returns the base of the admin API.
 func (p *Process) AdminURL() string { return "http://" + p.AdminListen }
 
+// PID returns the id that the process had at its latest start.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Launch starts the process and does not wait for it to be ready.
 func (p *Process) Launch(t testing.TB) {
 	t.Helper()
-	if p.running() {
+	if p.Running() {
 		t.Fatalf("%s is already running", p.Name)
 	}
 	stdout, stderr := p.Stdout.open(t), p.Log.open(t)
@@ -70,7 +74,7 @@ func (p *Process) Start(t testing.TB) {
 func (p *Process) AwaitReady(t testing.TB) {
 	t.Helper()
 	wait.Eventually(t, p.Name+" is ready", func() bool {
-		if !p.running() {
+		if !p.Running() {
 			t.Fatalf("%s is not running: %v", p.Name, p.cmd.ProcessState)
 		}
 		return p.Ready()
@@ -84,12 +88,16 @@ func (p *Process) Ready() bool {
 	if p.Listen != "" {
 		return answersOK(ctx, "http://"+p.Listen+"/readyz")
 	}
+	return p.serves(ctx, "")
+}
+
+func (p *Process) serves(ctx context.Context, service string) bool {
 	conn, err := grpc.NewClient("passthrough:///"+p.GRPCListen, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	health, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{})
+	health, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{Service: service})
 	return err == nil && health.GetStatus() == healthv1.HealthCheckResponse_SERVING
 }
 
@@ -171,7 +179,8 @@ func (p *Process) signal(t testing.TB, signal syscall.Signal) {
 	}
 }
 
-func (p *Process) running() bool {
+// Running reports whether the process has been started and has not exited.
+func (p *Process) Running() bool {
 	select {
 	case <-p.exited:
 		return false

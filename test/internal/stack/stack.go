@@ -35,6 +35,8 @@ type Flags map[Role][]string
 type Options struct {
 	// Program defaults to Holdfast.
 	Program Program
+	// Binary is the path of a program that is built already, in place of Program.
+	Binary string
 	// Command is the server after "--". It defaults to the stdio fixture.
 	Command []string
 	// NoCommand leaves the server out, for starter tools or a linked server.
@@ -46,6 +48,8 @@ type Options struct {
 	Env []string
 	// A cluster has 2 edges, 3 shards and 1 dispatcher unless these are set.
 	Edges, Shards, Dispatchers int
+	// AuthMembers and ShardMembers above 1 make Raft groups of a cluster's auth and shards.
+	AuthMembers, ShardMembers int
 	// Unstarted leaves it to the test to start the processes.
 	Unstarted bool
 }
@@ -56,6 +60,9 @@ type Stack struct {
 	Processes                  []*Process
 	Auth                       *Process
 	Edges, Shards, Dispatchers []*Process
+	// Only a cluster has groups. Auth and Shards are their first members.
+	AuthGroup   *Group
+	ShardGroups []*Group
 	// Fixture observes the stdio fixture's processes.
 	Fixture Fixture
 
@@ -99,17 +106,20 @@ func Cluster(t testing.TB, options Options) *Stack {
 	t.Helper()
 	s := newStack(t, options)
 	s.env = append(s.env, "HOLDFAST_SECRET="+rand.Text())
-	s.Auth = s.addRole(t, Auth, 1)[0]
-	s.Shards = s.addRole(t, Session, cmp.Or(options.Shards, 3))
+	s.AuthGroup = s.addGroup(t, Auth, 0, options.AuthMembers)
+	s.Auth = s.AuthGroup.Members[0]
+	for range cmp.Or(options.Shards, 3) {
+		s.addShard(t)
+	}
 	s.Dispatchers = s.addRole(t, Dispatch, cmp.Or(options.Dispatchers, 1))
 	s.Edges = s.addRole(t, Edge, cmp.Or(options.Edges, 2))
 
-	auth := "--auth=" + s.Auth.GRPCListen
-	shards := "--shards=" + list(s.Shards, func(p *Process) string { return p.Name + "=" + p.GRPCListen })
+	auth := "--auth=" + s.AuthGroup.addresses()
+	shards := "--shards=" + list(s.Shards, func(p *Process) string { return p.Name + "=" + p.group.Address() })
 	dispatch := "--dispatch=" + list(s.Dispatchers, func(p *Process) string { return p.GRPCListen })
-	s.Auth.Args = append(s.Auth.Args, shards, "--data", s.Auth.Data)
-	for _, p := range s.Shards {
-		p.Args = append(p.Args, auth, shards, "--data", p.Data, "--name", p.Name)
+	s.AuthGroup.addArgs(shards)
+	for _, g := range s.ShardGroups {
+		g.addArgs(shards)
 	}
 	for _, p := range s.Dispatchers {
 		p.Args = slices.Concat(p.Args, []string{auth, shards}, s.server(t))
@@ -127,10 +137,15 @@ func Cluster(t testing.TB, options Options) *Stack {
 // Start starts every process at once and waits until all are ready.
 func (s *Stack) Start(t testing.TB) {
 	t.Helper()
-	for _, p := range s.Processes {
+	start(t, s.Processes)
+}
+
+func start(t testing.TB, processes []*Process) {
+	t.Helper()
+	for _, p := range processes {
 		p.Launch(t)
 	}
-	for _, p := range s.Processes {
+	for _, p := range processes {
 		p.AwaitReady(t)
 	}
 }
@@ -139,7 +154,7 @@ func (s *Stack) Start(t testing.TB) {
 func (s *Stack) Kill(t testing.TB) {
 	t.Helper()
 	for _, p := range slices.Backward(s.Processes) {
-		if p.running() {
+		if p.Running() {
 			p.Kill(t)
 		}
 	}
@@ -154,7 +169,10 @@ func (s *Stack) Restart(t testing.TB) {
 
 func newStack(t testing.TB, options Options) *Stack {
 	t.Helper()
-	s := &Stack{options: options, dir: t.TempDir(), binary: cmp.Or(options.Program, Holdfast).Path(t), Fixture: NewFixture(t)}
+	s := &Stack{options: options, dir: t.TempDir(), binary: options.Binary, Fixture: NewFixture(t)}
+	if s.binary == "" {
+		s.binary = cmp.Or(options.Program, Holdfast).Path(t)
+	}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HOLDFAST_") })
 	s.env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0", "XDG_STATE_HOME=" + s.dir}, options.Env)
 	t.Cleanup(func() {
