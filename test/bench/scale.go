@@ -47,6 +47,11 @@ func measureScale(l *lab) error {
 		return err
 	}
 	printRates("Tool calls beside stored sessions", "call", servers, turns)
+	for _, d := range depots[1:] {
+		p50 := func(t turn) float64 { return median(t.latencies).Seconds() }
+		got, _ := ratio(turns[d.name], turns[depots[0].name], p50) // both ran
+		l.atMost(fmt.Sprintf("p50, %s to %s", d.name, depots[0].name), got, 1.2, "×")
+	}
 	return measureSweeps(depots)
 }
 
@@ -61,6 +66,7 @@ func measureRestarts(depots []*depot) error {
 			return err
 		}
 		ready := time.Since(began)
+		d.lab.atMost("restart to the first result, "+d.name, ready.Seconds(), 5, " s")
 		memory, err := d.processes[0].memory()
 		if err != nil {
 			return err

@@ -101,6 +101,10 @@ func (d *depot) fill() (err error) {
 	if err := d.reconnect(); err != nil {
 		return err
 	}
+	// The client's session is from before the others.
+	if err := d.clients[0].initialize(); err != nil {
+		return err
+	}
 	d.newest, err = d.clients[0].setAside()
 	return err
 }
