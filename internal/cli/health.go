@@ -49,6 +49,9 @@ func (h *health) ready(service string) error {
 
 func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
 	service := request.GetService()
+	if service == rpc.LeaderService {
+		return &grpc_health_v1.HealthCheckResponse{Status: h.leadership()}, nil
+	}
 	if service != "" && h.roles[service] == nil {
 		return nil, status.Error(codes.NotFound, "this process has no such service")
 	}
@@ -57,6 +60,16 @@ func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckR
 		return notServing, grpc.SetTrailer(ctx, metadata.Pairs(causeTrailer, err.Error()))
 	}
 	return &grpc_health_v1.HealthCheckResponse{Status: grpc_health_v1.HealthCheckResponse_SERVING}, nil
+}
+
+// leadership is SERVING unless the process is a member of a group that it does not lead.
+func (h *health) leadership() grpc_health_v1.HealthCheckResponse_ServingStatus {
+	for _, r := range h.roles {
+		if member, ok := r.(interface{ Leading() bool }); ok && !member.Leading() {
+			return grpc_health_v1.HealthCheckResponse_NOT_SERVING
+		}
+	}
+	return grpc_health_v1.HealthCheckResponse_SERVING
 }
 
 // handler is the admin port of a role that has no admin API.

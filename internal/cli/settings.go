@@ -95,12 +95,12 @@ type peers struct {
 }
 
 func (p *peers) addAuthFlag(flags *pflag.FlagSet) {
-	address.add(flags, &p.auth, "auth", "", "where auth is (required)")
+	members.add(flags, &p.auth, "auth", "", "where auth is: every member, if it is a group (required)")
 	required(flags, "auth")
 }
 
 func (p *peers) addShardsFlag(flags *pflag.FlagSet) {
-	shardList.add(flags, &p.shards, "shards", "", "where the session shards are")
+	shardList.add(flags, &p.shards, "shards", "", "where the session shards are; a group is NAME=A+B+C")
 }
 
 func required(flags *pflag.FlagSet, name string) {

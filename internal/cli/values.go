@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -33,6 +34,7 @@ var (
 	folder   = kind[string]{"FOLDER", parseFolder}
 
 	addressList = kind[[]string]{"HOST:PORT,…", listOf(parseAddress)}
+	members     = kind[string]{"HOST:PORT,…", parseMembers}
 	shardList   = kind[[]*clusterv1.Shard]{"NAME=ADDR,…", parseShards}
 )
 
@@ -106,6 +108,17 @@ func parseAddress(text string) (string, error) {
 	return text, nil
 }
 
+// parseMembers returns the address of a group, or of a single node.
+func parseMembers(text string) (string, error) {
+	listed, err := listOf(parseAddress)(strings.Join(rpc.Members(text), ","))
+	for i, member := range listed {
+		if slices.Contains(listed[:i], member) {
+			return "", fmt.Errorf("%s is listed twice", member)
+		}
+	}
+	return rpc.GroupAddress(listed), err
+}
+
 func parseSize(text string) (int, error) {
 	bytes, err := humanize.ParseBytes(text)
 	if err != nil || bytes == 0 || bytes > math.MaxInt32 {
@@ -160,11 +173,11 @@ func parseShardName(text string) (string, error) { return text, shard.CheckName(
 
 func parseShard(text string) (*clusterv1.Shard, error) {
 	name, addr, ok := strings.Cut(text, "=")
-	if !ok {
+	if !ok || strings.TrimSpace(addr) == "" {
 		return nil, fmt.Errorf("%q is not NAME=HOST:PORT", text)
 	}
 	name, nameErr := parseShardName(strings.TrimSpace(name))
-	addr, addrErr := parseAddress(strings.TrimSpace(addr))
+	addr, addrErr := parseMembers(addr)
 	return &clusterv1.Shard{Name: name, Address: addr}, errors.Join(nameErr, addrErr)
 }
 
@@ -172,7 +185,8 @@ func parseShards(text string) ([]*clusterv1.Shard, error) {
 	shards, err := listOf(parseShard)(text)
 	for i, later := range shards {
 		for _, earlier := range shards[:i] {
-			if earlier.GetName() == later.GetName() || earlier.GetAddress() == later.GetAddress() {
+			shared := func(member string) bool { return slices.Contains(rpc.Members(earlier.GetAddress()), member) }
+			if earlier.GetName() == later.GetName() || slices.ContainsFunc(rpc.Members(later.GetAddress()), shared) {
 				return nil, fmt.Errorf("shards %s and %s share a name or an address", earlier.GetName(), later.GetName())
 			}
 		}

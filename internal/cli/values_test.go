@@ -36,6 +36,16 @@ func TestFlagValues(t *testing.T) {
 			[]string{"", "8080", "host", "host:http", "host:65536", "http://host:80"},
 		},
 		"addresses": {shown(addressList.parse), map[string]string{"a:1, b:2,": "[a:1 b:2]"}, []string{",", "a:1,b"}},
+		"members": {
+			shown(parseMembers),
+			map[string]string{"a:1": "a:1", "c:3, a:1,b:2": "a:1+b:2+c:3", "b:2+a:1": "a:1+b:2"},
+			[]string{"", "+", "a:1+b", "a:1,a:1"},
+		},
+		"groups": {
+			shown(shardNames),
+			map[string]string{"a=h:2+h:1,b=h:3": "[a@h:1+h:2 b@h:3]"},
+			[]string{"a=h:1+h:2,b=h:2+h:3", "a=h:1+h:1", "a=h:1,h:2"},
+		},
 		"size": {
 			shown(parseSize),
 			map[string]string{"4096": "4096", "16MiB": "16777216", "1kb": "1000"},

@@ -28,11 +28,19 @@ type Dialer struct {
 }
 
 // Dial returns a connection that signs every call and reconnects by itself.
-// Calls fail at once while it is down: see [Retry].
+// Calls fail at once while it is down: see [Retry]. If the address is a group's,
+// the connection leads to whichever member is the leader.
 func (d Dialer) Dial(address string) (*grpc.ClientConn, error) {
+	if members := Members(address); len(members) > 1 {
+		return d.dialGroup(members)
+	}
 	// Passthrough looks the name up at each reconnect, which gRPC's DNS resolver
 	// does at most every 30 s.
-	conn, err := grpc.NewClient("passthrough:///"+address,
+	return d.dial("passthrough", address)
+}
+
+func (d Dialer) dial(scheme, address string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	conn, err := grpc.NewClient(scheme+":///"+address, append(options,
 		grpc.WithTransportCredentials(Transport(d.Keys.TLS)),
 		grpc.WithPerRPCCredentials(signer(d)),
 		grpc.WithNoProxy(),
@@ -47,7 +55,7 @@ func (d Dialer) Dial(address string) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: 25 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: 2 * time.Second,
 		}),
-	)
+	)...)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to %s: %w", address, err)
 	}

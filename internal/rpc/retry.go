@@ -32,8 +32,13 @@ type Backoff struct {
 // Wait sleeps a little longer each time, and reports whether ctx still lasts.
 func (b *Backoff) Wait(ctx context.Context) bool {
 	b.delay = min(max(2*b.delay, 10*time.Millisecond), 400*time.Millisecond)
+	return sleep(ctx, b.delay/2+rand.N(b.delay/2))
+}
+
+// sleep reports whether ctx lasted for d.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(b.delay/2 + rand.N(b.delay/2)):
+	case <-time.After(d):
 		return true
 	case <-ctx.Done():
 		return false

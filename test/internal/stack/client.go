@@ -1,8 +1,10 @@
 package stack
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
@@ -33,7 +35,7 @@ func (s *Stack) SessionOnEachShard(t testing.TB, client *wire.Client) []*wire.Se
 		session := client.Open()
 		address := s.Locate(t, session.ID).Shard.Address
 		for j, shard := range s.Shards {
-			if shard.GRPCListen == address {
+			if slices.Contains(rpc.Members(address), shard.GRPCListen) {
 				sessions[j] = session
 			}
 		}

@@ -1,7 +1,6 @@
 package stack
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 )
@@ -10,11 +9,18 @@ import (
 // lists it, and it owns nothing until AddShard.
 func (s *Stack) StartShard(t testing.TB) *Process {
 	t.Helper()
-	p := s.add(t, fmt.Sprint(Session, len(s.Shards)), string(Session), s.options.Flags[Session]...)
-	p.Args = append(p.Args, "--auth="+s.Auth.GRPCListen, "--data", p.Data, "--name", p.Name)
-	s.Shards = append(slices.Clip(s.Shards), p)
-	p.Start(t)
-	return p
+	g := s.addShard(t)
+	start(t, g.Members)
+	return g.Members[0]
+}
+
+func (s *Stack) addShard(t testing.TB) *Group {
+	t.Helper()
+	g := s.addGroup(t, Session, len(s.Shards), s.options.ShardMembers)
+	g.addArgs("--auth="+s.AuthGroup.addresses(), "--name", g.Name)
+	s.ShardGroups = append(slices.Clip(s.ShardGroups), g)
+	s.Shards = append(slices.Clip(s.Shards), g.Members[0])
+	return g
 }
 
 // A ShardChange is what shards add and shards remove print.
@@ -27,7 +33,7 @@ type ShardChange struct {
 // AddShard runs shards add to its end.
 func (s *Stack) AddShard(t testing.TB, shard *Process) ShardChange {
 	t.Helper()
-	return AdminJSON[ShardChange](t, s, "shards", "add", shard.Name+"="+shard.GRPCListen)
+	return AdminJSON[ShardChange](t, s, "shards", "add", shard.Name+"="+shard.group.Address())
 }
 
 // RemoveShard runs shards remove to its end. The process is left as it is.
