@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deploy, interop, kubernetes]
+  build-tags: [deploy, faults, interop, kubernetes]
   allow-parallel-runners: true
 
 linters:

@@ -1,0 +1,148 @@
+//go:build faults
+
+package faults
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/holdfast-mcp/holdfast/test/faults/network"
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+)
+
+// A cluster is a stack whose processes reach each other through proxies.
+type cluster struct {
+	*stack.Stack
+	network    *network.Network
+	adminToken string
+
+	mu   sync.Mutex
+	pids map[string]int
+}
+
+func startCluster(t *testing.T, members int) *cluster {
+	c := &cluster{adminToken: rand.Text(), pids: map[string]int{}}
+	c.Stack = stack.Cluster(t, stack.Options{
+		Program: stack.HoldfastNoRace, Binary: *binary, Unstarted: true,
+		Dispatchers: 2, AuthMembers: members, ShardMembers: members,
+		Env: []string{"HOLDFAST_ADMIN_TOKEN=" + c.adminToken},
+		// The checker allows for no expiry and no rate limit.
+		Flags: stack.Flags{
+			stack.Session: {"--session-ttl=24h", "--event-retention=24h"},
+			stack.Edge:    {"--anonymous-rate-limit=off"},
+		},
+	})
+	c.network = network.New(t, c.identify)
+	for _, p := range c.Processes {
+		private := stack.Reserve(t)
+		p.Args[slices.Index(p.Args, "--grpc-listen")+1] = private
+		c.network.Proxy(p.Name, p.GRPCListen, private)
+	}
+	c.start(t)
+	return c
+}
+
+func (c *cluster) identify(accepted net.Conn) string {
+	c.mu.Lock()
+	pids := maps.Clone(c.pids)
+	c.mu.Unlock()
+	return network.Dialer(accepted, pids)
+}
+
+func (c *cluster) launch(t *testing.T, p *stack.Process) {
+	c.mu.Lock() // so that the process is known by its first connection
+	defer c.mu.Unlock()
+	p.Launch(t)
+	c.pids[p.Name] = p.PID()
+}
+
+func (c *cluster) start(t *testing.T) {
+	for _, p := range c.Processes {
+		c.launch(t, p)
+	}
+	c.awaitReady(t)
+}
+
+func (c *cluster) awaitReady(t *testing.T) {
+	for _, p := range c.Processes {
+		p.AwaitReady(t)
+	}
+}
+
+func (c *cluster) stores() []*stack.Group {
+	return append([]*stack.Group{c.AuthGroup}, c.ShardGroups...)
+}
+
+func (c *cluster) admin(edge *stack.Process, method, path, body string) request {
+	return request{edge: edge, method: method, url: edge.AdminURL() + path, bearer: c.adminToken, body: body}
+}
+
+// A shardChange is the latest addition or removal of a shard.
+type shardChange struct {
+	Number      int
+	Kind, Shard string
+	Done        bool
+}
+
+func (c shardChange) underWay() bool { return c.Number > 0 && !c.Done }
+
+func (c *cluster) latestChange(r *recorder, edge *stack.Process) (change shardChange, known bool) {
+	var answer struct{ Change shardChange }
+	p := r.try(c.admin(edge, http.MethodGet, "/v1/shard-change", ""), glance)
+	known = p.Accepted() && json.Unmarshal(p.body, &answer) == nil
+	return answer.Change, known
+}
+
+// moveSlots starts to add back the shard that was removed last, or else to
+// remove the given one. It reports whether a move began.
+func (c *cluster) moveSlots(r *recorder, edge *stack.Process, shard *stack.Group) bool {
+	latest, known := c.latestChange(r, edge)
+	if !known || latest.underWay() {
+		return false
+	}
+	q := c.admin(edge, http.MethodDelete, "/v1/shards/"+shard.Name, "")
+	for _, g := range c.ShardGroups {
+		if latest.Kind == "KIND_REMOVE" && latest.Shard == g.Name {
+			q = c.admin(edge, http.MethodPost, "/v1/shards", fmt.Sprintf(`{"name":%q,"address":%q}`, g.Name, g.Address()))
+		}
+	}
+	return r.try(q, glance).Accepted()
+}
+
+// checkFiles runs bbolt's check on the files of a stopped process, and counts them.
+func checkFiles(t *testing.T, p *stack.Process) int {
+	paths, _ := filepath.Glob(filepath.Join(p.Data, "*.db")) // the patterns are well formed
+	nested, _ := filepath.Glob(filepath.Join(p.Data, "*", "*.db"))
+	paths = append(paths, nested...)
+	for _, path := range paths {
+		if err := checkFile(path); err != nil {
+			t.Errorf("%s is damaged: %v", path, err)
+		}
+	}
+	return len(paths)
+}
+
+func checkFile(path string) error {
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, PreLoadFreelist: true, Timeout: patience})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	return db.View(func(tx *bbolt.Tx) (damage error) {
+		for err := range tx.Check() {
+			damage = errors.Join(damage, err)
+		}
+		return damage
+	})
+}

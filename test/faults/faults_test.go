@@ -1,0 +1,179 @@
+//go:build faults
+
+// Package faults runs clients against a cluster of real processes while it kills,
+// pauses, parts and wipes them, and then checks what the clients saw.
+package faults
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/test/faults/history"
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+)
+
+var (
+	seed     = flag.Uint64("seed", rand.Uint64(), "the seed of the clients and the schedule")
+	duration = flag.Duration("duration", 30*time.Second, "how long to inject faults into each set-up")
+	faults   = flag.Int("faults", 0, "how many faults to inject into each set-up, in place of -duration")
+	kinds    = flag.String("kinds", strings.Join(slices.Sorted(maps.Keys(injectors)), ","), "the faults to draw from")
+	clients  = flag.Int("clients", 24, "how many clients to run")
+	binary   = flag.String("binary", "", "the holdfast binary, in place of one built from this tree")
+)
+
+// leastTraffic is how many requests must succeed for every ten faults. With fewer,
+// a history without violations would prove little.
+var leastTraffic = map[history.Kind]int{
+	history.Open: 10, history.Ping: 30, history.Call: 20, history.Resume: 5, history.Delete: 3, history.Revoke: 1,
+}
+
+func TestMain(m *testing.M) { stack.Main(m) }
+
+func TestSingleCopy(t *testing.T) { testUnderFaults(t, 1) }
+
+func TestReplicated(t *testing.T) { testUnderFaults(t, 3) }
+
+func testUnderFaults(t *testing.T, members int) {
+	if runtime.GOOS != "linux" {
+		t.Skip("cutting links needs Linux's /proc")
+	}
+	t.Logf("-seed=%d", *seed)
+	c := startCluster(t, members)
+	r := &recorder{ctx: t.Context(), began: time.Now(), secrets: []string{c.adminToken, c.Getenv("HOLDFAST_SECRET")}}
+	r.transport.MaxIdleConnsPerHost = *clients
+	defer r.transport.CloseIdleConnections()
+	t.Cleanup(func() { keepArtifacts(t, c, r) })
+
+	users := newClients(t, c, r)
+	s := newSchedule(t, c, r, rand.New(rand.NewPCG(*seed, 0)), strings.Split(*kinds, ","))
+	working, stop := context.WithCancel(t.Context())
+	var work sync.WaitGroup
+	for _, client := range users {
+		work.Go(func() { client.run(working) })
+	}
+	s.run(func() bool {
+		return *faults > 0 && s.total >= *faults || *faults == 0 && time.Since(r.began) > *duration
+	})
+	stop()
+	work.Wait()
+
+	// Whatever the audit finds has then come from the disks.
+	s.note("kill and restart every process")
+	c.awaitReady(t)
+	c.Kill(t)
+	c.start(t)
+	wait.Eventually(t, "the slots have stopped moving", func() bool {
+		latest, known := c.latestChange(r, c.Edges[0])
+		return known && !latest.underWay()
+	})
+	s.note("audit")
+	for _, client := range users {
+		work.Go(client.audit)
+	}
+	work.Wait()
+
+	h := gather(t, c, r, users[0].intruder)
+	t.Logf("%d faults %v; %d requests, of which these succeeded under faults: %v; %d files checked",
+		s.total, s.counts, len(h.Ops), h.Traffic(), stopAndCheckFiles(t, c))
+	reportViolations(t, history.Check(h))
+	for kind, least := range leastTraffic {
+		if got, want := h.Traffic()[kind], max(1, least*s.total/10); got < want {
+			t.Errorf("too little traffic: %d requests to %s succeeded, want %d", got, kind, want)
+		}
+	}
+}
+
+func newClients(t *testing.T, c *cluster, r *recorder) []*client {
+	intruder := user{"intruder", c.NewToken(t, "intruder")}
+	r.keepSecret(intruder.token.Token)
+	all := make([]*client, *clients)
+	for i := range all {
+		all[i] = &client{
+			recorder: r, cluster: c, random: rand.New(rand.NewPCG(*seed, uint64(i+1))),
+			user: user{name: fmt.Sprint("user", i)}, intruder: intruder,
+		}
+	}
+	return all
+}
+
+var journaledCall = regexp.MustCompile(`"text":"(user\d+-call\d+)"`)
+
+// gather adds what the server and the logs saw to what the clients did.
+func gather(t *testing.T, c *cluster, r *recorder, someone user) history.History {
+	journal := c.Fixture.Journal.Text()
+	h := history.History{Ops: r.ops, Secrets: r.secrets, Runs: map[string]int{}, Outputs: map[string]string{
+		"the server's input":       journal,
+		"the server's environment": c.Client(t, someone.token).Open().Call("env", ""),
+	}}
+	for _, match := range journaledCall.FindAllStringSubmatch(journal, -1) {
+		h.Runs[match[1]]++
+	}
+	for _, p := range c.Processes {
+		h.Outputs["the log of "+p.Name] = p.Log.Text() + p.Stdout.Text()
+	}
+	return h
+}
+
+func stopAndCheckFiles(t *testing.T, c *cluster) (total int) {
+	c.Kill(t)
+	for _, g := range c.stores() {
+		for _, p := range g.Members {
+			count := checkFiles(t, p)
+			if total += count; count == 0 {
+				t.Errorf("%s has no file to check", p.Name)
+			}
+		}
+	}
+	return total
+}
+
+func reportViolations(t *testing.T, violations []history.Violation) {
+	const shown = 5
+	counts := map[history.Promise]int{}
+	for _, v := range violations {
+		if counts[v.Promise]++; counts[v.Promise] <= shown {
+			t.Error(v)
+		}
+	}
+	if len(violations) > 0 {
+		t.Errorf("violations by promise: %v", counts)
+	}
+}
+
+// keepArtifacts writes the history and the logs where go test -artifacts keeps them.
+func keepArtifacts(t *testing.T, c *cluster, r *recorder) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var ops bytes.Buffer
+	for _, op := range r.ops {
+		if err := json.NewEncoder(&ops).Encode(op); err != nil {
+			t.Fatal(err)
+		}
+	}
+	files := map[string]string{
+		"history.jsonl": ops.String(), "server.log": c.Fixture.Journal.Text(), "began": r.began.Format(time.RFC3339Nano),
+	}
+	for _, p := range c.Processes {
+		files[p.Name+".log"] = p.Log.Text()
+	}
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(t.ArtifactDir(), name), []byte(text), 0o600); err != nil {
+			t.Error(err)
+		}
+	}
+}
