@@ -35,6 +35,13 @@ type Format struct {
 	Revive func(*bbolt.Tx) error
 }
 
+// WriteOptions are those with which to open a file for writing.
+func WriteOptions() *bbolt.Options {
+	// A stored list of free pages is rewritten by every commit, which takes 3 ms
+	// in a file of a million sessions. Without one, opening searches for them.
+	return &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType, NoFreelistSync: true}
+}
+
 func openFile(path string, format Format) (db *bbolt.DB, created bool, err error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, false, fmt.Errorf("making the data folder: %w", err)
@@ -44,10 +51,7 @@ func openFile(path string, format Format) (db *bbolt.DB, created bool, err error
 			return nil, false, err
 		}
 	}
-	// A stored list of free pages is rewritten by every commit, which takes 3 ms
-	// in a file of a million sessions. Without one, opening searches for them.
-	options := &bbolt.Options{Timeout: lockWait, FreelistType: bbolt.FreelistMapType, NoFreelistSync: true}
-	if db, err = openBolt(path, options); err != nil {
+	if db, err = openBolt(path, WriteOptions()); err != nil {
 		return nil, false, err
 	}
 	if err := db.Update(func(tx *bbolt.Tx) error {

@@ -1,11 +1,14 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 )
+
+var errDamaged = errors.New("damaged")
 
 // Get reads the record at key into record, and reports whether there was one.
 func Get(bucket *bbolt.Bucket, key []byte, record proto.Message) (bool, error) {
@@ -19,7 +22,7 @@ func Get(bucket *bbolt.Bucket, key []byte, record proto.Message) (bool, error) {
 // Decode reads a stored value into record, which then shares no memory with it.
 func Decode(value []byte, record proto.Message) error {
 	if err := proto.Unmarshal(value, record); err != nil {
-		return fmt.Errorf("a stored %s is damaged: %w", record.ProtoReflect().Descriptor().Name(), err)
+		return fmt.Errorf("a stored %s is %w: %w", record.ProtoReflect().Descriptor().Name(), errDamaged, err)
 	}
 	return nil
 }

@@ -48,7 +48,10 @@ func markSnapshot(path string) error {
 	if err != nil {
 		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error { return tx.Bucket(formatBucket).Put(snapshotKey, []byte{1}) })
+	err = db.Update(func(tx *bbolt.Tx) error {
+		// A backup belongs to no log.
+		return errors.Join(tx.Bucket(formatBucket).Put(snapshotKey, []byte{1}), tx.Bucket(formatBucket).Delete(appliedKey))
+	})
 	return errors.Join(err, db.Close())
 }
 

@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -36,7 +37,7 @@ type Machine[C proto.Message, R any] func(tx *bbolt.Tx, command C) (R, error)
 
 // A Store is an open file and its writer.
 type Store[C proto.Message, R any] struct {
-	db      *bbolt.DB
+	db      atomic.Pointer[bbolt.DB]
 	path    string
 	format  Format
 	created bool
@@ -44,6 +45,7 @@ type Store[C proto.Message, R any] struct {
 	writer  sync.WaitGroup
 
 	snapshotting sync.Mutex
+	replaying    sync.Mutex // keeps Replace from the file while Replay writes it
 
 	mu     sync.RWMutex // held for reading to send on queue
 	queue  chan *write[C, R]
@@ -64,7 +66,8 @@ func Open[C proto.Message, R any](path string, format Format, machine Machine[C,
 	if err != nil {
 		return nil, err
 	}
-	s := &Store[C, R]{db: db, path: path, format: format, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s := &Store[C, R]{path: path, format: format, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s.db.Store(db)
 	s.writer.Go(s.drain)
 	return s, nil
 }
@@ -103,7 +106,7 @@ func (s *Store[C, R]) enqueue(ctx context.Context, w *write[C, R]) error {
 // View reads committed data. Byte slices die when read returns, and a slow read
 // holds up the writer, so it must not wait on the network.
 func (s *Store[C, R]) View(read func(*bbolt.Tx) error) error {
-	err := guard(func() error { return s.db.View(read) })
+	err := guard(func() error { return s.db.Load().View(read) })
 	if errors.Is(err, bolterrors.ErrDatabaseNotOpen) {
 		return fault.New(fault.Unavailable, "the service is shutting down")
 	}
@@ -119,7 +122,7 @@ func (s *Store[C, R]) Close() error {
 	}
 	s.mu.Unlock()
 	s.writer.Wait()
-	return s.db.Close()
+	return s.db.Load().Close()
 }
 
 func (s *Store[C, R]) drain() {
@@ -166,7 +169,7 @@ func (s *Store[C, R]) commit(batch []*write[C, R]) {
 // update is bbolt's Update, but for how it ends after a panic: Update would search
 // the damaged file for its free pages, beyond the reach of guard.
 func (s *Store[C, R]) update(change func(*bbolt.Tx) error) error {
-	tx, err := s.db.Begin(true)
+	tx, err := s.db.Load().Begin(true)
 	if err != nil {
 		return err
 	}
@@ -181,7 +184,7 @@ func (s *Store[C, R]) answer(writes []*write[C, R], failure error) {
 	for _, w := range writes {
 		if failure != nil {
 			var none R
-			w.result, w.err = none, fmt.Errorf("writing %s: %w", s.db.Path(), failure)
+			w.result, w.err = none, fmt.Errorf("writing %s: %w", s.path, failure)
 		}
 		close(w.done)
 	}

@@ -1,0 +1,103 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"golang.org/x/time/rate"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+const (
+	retryEvery = 200 * time.Millisecond
+	// troubleSpan is how long a failed write keeps a member from leading: long
+	// enough for the others to elect one of themselves.
+	troubleSpan = 4 * electionTimeout
+)
+
+// disk knows whether the member's writes have failed lately.
+type disk struct {
+	lifetime   context.Context
+	log        *slog.Logger
+	failedAt   atomic.Pointer[time.Time]
+	complaints rate.Sometimes
+}
+
+func newDisk(lifetime context.Context, log *slog.Logger) *disk {
+	return &disk{lifetime: lifetime, log: log, complaints: rate.Sometimes{Interval: 5 * time.Second}}
+}
+
+// note records the outcome of a write, and returns it.
+func (d *disk) note(err error) error {
+	if err != nil {
+		d.failedAt.Store(new(time.Now()))
+		d.complaints.Do(func() {
+			d.log.Error("a write to the disk failed, and this member cannot lead until one succeeds", "error", err)
+		})
+	}
+	return err
+}
+
+func (d *disk) troubled() bool {
+	failedAt := d.failedAt.Load()
+	return failedAt != nil && time.Since(*failedAt) < troubleSpan
+}
+
+// insist repeats write until it succeeds. It fails only when the member closes.
+func (d *disk) insist(write func() error) error {
+	for d.note(write()) != nil {
+		select {
+		case <-time.After(retryEvery):
+		case <-d.lifetime.Done():
+			return errClosed
+		}
+	}
+	return nil
+}
+
+// A journal is the file with Raft's log, its term and vote, and our own records.
+type journal struct {
+	*raftboltdb.BoltStore
+	disk *disk
+}
+
+var (
+	membershipKey = []byte("Membership")
+	checkpointKey = []byte("Checkpoint")
+	termKey       = []byte("CurrentTerm") // Raft's
+)
+
+func (j journal) StoreLogs(logs []*raft.Log) error { return j.disk.note(j.BoltStore.StoreLogs(logs)) }
+
+// SetUint64 waits for a failing disk, since Raft panics if it cannot save its term.
+func (j journal) SetUint64(key []byte, value uint64) error {
+	// A member that is closing answers nobody, so it promises nothing by going on.
+	_ = j.disk.insist(func() error { return j.BoltStore.SetUint64(key, value) })
+	return nil
+}
+
+// load reads a record, and reports whether there was one.
+func (j journal) load(key []byte, record proto.Message) (bool, error) {
+	value, err := j.Get(key)
+	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	return true, store.Decode(value, record)
+}
+
+func (j journal) save(key []byte, record proto.Message) error {
+	value, err := proto.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return j.disk.note(j.Set(key, value))
+}

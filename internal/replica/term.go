@@ -1,0 +1,82 @@
+package replica
+
+import (
+	"context"
+	"io"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+// ErrUnknown is the error of a write that may or may not take effect. The term
+// ends with it, since what its user holds in memory may no longer be true.
+var ErrUnknown = status.Error(codes.Unavailable, "the leader stepped down during a write, whose outcome is unknown")
+
+// A Term is the store for as long as one member leads without a break.
+type Term[C proto.Message, R any] struct {
+	store *store.Store[C, R]
+	ctx   context.Context
+	reign *reign // nil in a single node
+}
+
+// Context ends when the term does.
+func (t *Term[C, R]) Context() context.Context { return t.ctx }
+
+// Created reports whether the data is new, so that nobody has served it before.
+func (t *Term[C, R]) Created() bool { return t.reign == nil && t.store.Created() }
+
+// Check returns nil only if no other member can have become leader yet. It does
+// no I/O. It may fail for a moment in a term that then goes on.
+func (t *Term[C, R]) Check() error {
+	if t.reign != nil && (t.ctx.Err() != nil || !t.reign.undisputed()) {
+		return t.reign.group.notLeader()
+	}
+	return nil
+}
+
+// Apply returns once command is on the disks of a majority and applied here. A
+// command takes effect in the term that it was given to, or not at all.
+func (t *Term[C, R]) Apply(ctx context.Context, command C) (result R, err error) {
+	if t.reign == nil {
+		return t.store.Apply(ctx, command)
+	}
+	if err := ctx.Err(); err != nil {
+		return result, err
+	}
+	if err := t.Check(); err != nil {
+		return result, err
+	}
+	data, err := proto.Marshal(command)
+	if err != nil {
+		return result, err
+	}
+	future, err := t.reign.propose(t.ctx, data)
+	if err != nil {
+		return result, err
+	}
+	entry := future.Response().(*store.Entry[C, R])
+	return entry.Result, entry.Err
+}
+
+// View reads committed data, as [store.Store.View] does.
+func (t *Term[C, R]) View(read func(*bbolt.Tx) error) error {
+	return t.store.View(func(tx *bbolt.Tx) error {
+		// Inside the transaction, so that it sees nothing of a later term.
+		if err := t.Check(); err != nil {
+			return err
+		}
+		return read(tx)
+	})
+}
+
+// Snapshot lends a backup to use, as [store.Store.Snapshot] does.
+func (t *Term[C, R]) Snapshot(use func(io.ReadSeeker) error) error {
+	if err := t.Check(); err != nil {
+		return err
+	}
+	return t.store.Snapshot(use)
+}
