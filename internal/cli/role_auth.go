@@ -47,6 +47,7 @@ func authCommand() *cobra.Command {
 		func(p *process) (role, error) { return settings.open(p, dir, at) })
 	settings.addFlags(cmd.Flags())
 	addDataFlag(cmd.Flags(), &dir)
+	addRaftFlags(cmd.Flags(), &settings.config.RaftID, &settings.config.RaftPeers)
 	at.addShardsFlag(cmd.Flags())
 	return cmd
 }

@@ -49,6 +49,7 @@ func sessionCommand() *cobra.Command {
 		func(p *process) (role, error) { return settings.open(p, dir, name, at) })
 	settings.addFlags(cmd.Flags())
 	addDataFlag(cmd.Flags(), &dir)
+	addRaftFlags(cmd.Flags(), &settings.config.RaftID, &settings.config.RaftPeers)
 	kind[string]{"NAME", parseShardName}.add(cmd.Flags(), &name, "name", "", "this shard's name in --shards (required)")
 	required(cmd.Flags(), "name")
 	at.addAuthFlag(cmd.Flags())

@@ -30,6 +30,10 @@ var (
 	Sweeps = metrics.NewCounter(prometheus.CounterOpts{
 		Name: "holdfast_sweeps_total", Help: "Times that this shard has looked for what has expired.",
 	})
+	Terms = metrics.NewCounter(prometheus.CounterOpts{
+		Name: "holdfast_raft_terms_led_total", Help: "Times that this member has become the leader of its group.",
+	})
+	Leader       = newStoredGauge("holdfast_raft_leader", "1 while this member leads its group, and otherwise 0.")
 	Sessions     = newStoredGauge("holdfast_sessions", "Sessions that this shard holds.")
 	PendingDrops = newStoredGauge("holdfast_pending_drops", "Sessions of revoked tokens that their shards have yet to drop.")
 )

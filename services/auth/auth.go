@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -19,9 +20,13 @@ import (
 	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
+	"github.com/holdfast-mcp/holdfast/internal/office"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/server"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
 const (
@@ -39,8 +44,12 @@ type Config struct {
 	// Shards founds the shard map if the first shard to join brings no list of its
 	// own. Auth reaches the shards that it names at these addresses.
 	Shards []*clusterv1.Shard
-	// Dialer connects to the shards.
+	// Dialer connects to the shards and to the group's other members.
 	Dialer rpc.Dialer
+	// RaftID names this member among RaftPeers, the group that keeps auth's file.
+	// Without them auth is a single node.
+	RaftID    string
+	RaftPeers []replica.Peer
 	// MaxSessionsPerToken is 10,000 if zero. At the cap the token's longest idle
 	// session makes room for a new one.
 	MaxSessionsPerToken int
@@ -68,7 +77,8 @@ type Config struct {
 
 // A Service is a running auth role.
 type Service struct {
-	server *server.Server
+	office  *office.Office[*authv1.Command, state.Result, *server.Server]
+	issuers *issuers.Verifier
 }
 
 // New opens auth's file. The caller must Close the Service.
@@ -79,8 +89,15 @@ func New(config Config) (*Service, error) {
 	if min(config.MaxGrantsPerUser, config.MaxUnusedClients) < 0 || min(config.AccessTokenTTL, config.RefreshGrace) < 0 {
 		return nil, errors.New("the limits on grants and clients, the access token's life and the refresh grace must not be negative")
 	}
-	s, err := server.Open(server.Config{
-		Path:                filepath.Join(config.Dir, "auth.db"),
+	if err := server.CheckShards(config.Shards); err != nil {
+		return nil, err
+	}
+	log := cmp.Or(config.Log, slog.Default())
+	verifier, err := issuers.New(issuers.Config{URLs: config.OIDCIssuers, Audiences: config.OIDCAudiences}, log)
+	if err != nil {
+		return nil, err
+	}
+	settings := server.Config{
 		Shards:              config.Shards,
 		Dialer:              config.Dialer,
 		MaxSessionsPerToken: cmp.Or(config.MaxSessionsPerToken, defaultMaxSessionsPerToken),
@@ -89,32 +106,58 @@ func New(config Config) (*Service, error) {
 		AccessTokenTTL:      cmp.Or(config.AccessTokenTTL, defaultAccessTokenTTL),
 		RefreshGrace:        cmp.Or(config.RefreshGrace, defaultRefreshGrace),
 		Audit:               audit.NewTrail(config.Audit),
-		Issuers:             issuers.Config{URLs: config.OIDCIssuers, Audiences: config.OIDCAudiences},
-		Log:                 cmp.Or(config.Log, slog.Default()),
-	})
+		Issuers:             verifier,
+		Log:                 log,
+	}
+	group := replica.Config{ID: config.RaftID, Peers: config.RaftPeers, Dialer: config.Dialer, Log: log}
+	member, err := state.Open(filepath.Join(config.Dir, "auth.db"), group)
 	if err != nil {
 		return nil, err
 	}
-	return &Service{server: s}, nil
+	s := &Service{issuers: verifier}
+	s.office, err = office.New(member, func(file *state.Store) (*server.Server, error) { return server.New(settings, file) })
+	if err != nil {
+		return nil, err
+	}
+	telemetry.PendingDrops.ReadFrom(s.countPendingDrops)
+	return s, nil
 }
 
-// Register adds AuthService and OAuthService to a gRPC server.
+func (s *Service) countPendingDrops() (int, error) {
+	leader, err := s.office.Incumbent()
+	if err != nil {
+		return 0, err
+	}
+	return leader.PendingDrops()
+}
+
+// Register adds auth's gRPC services to a server.
 func (s *Service) Register(registrar grpc.ServiceRegistrar) {
-	authv1.RegisterAuthServiceServer(registrar, s.server)
-	authv1.RegisterOAuthServiceServer(registrar, s.server)
-	backupv1.RegisterAuthBackupServiceServer(registrar, s.server.Backups())
+	s.office.RegisterMember(registrar)
+	s.office.Register(registrar, &authv1.AuthService_ServiceDesc, func(leader *server.Server) any { return leader })
+	s.office.Register(registrar, &authv1.OAuthService_ServiceDesc, func(leader *server.Server) any { return leader })
+	s.office.Register(registrar, &backupv1.AuthBackupService_ServiceDesc, func(leader *server.Server) any { return leader.Backups() })
 }
 
 // Run drops the remaining sessions of revoked tokens, deletes stale records and
-// moves slots between shards, until ctx ends.
+// moves slots between shards whenever this member leads, until ctx ends. It fails
+// only if the member may not join its group.
 func (s *Service) Run(ctx context.Context) error {
-	s.server.Run(ctx)
-	return nil
+	var fetching sync.WaitGroup
+	defer fetching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// On followers too, so that a new leader has the providers' keys at hand.
+	fetching.Go(func() { s.issuers.Run(ctx) })
+	return s.office.Run(ctx)
 }
 
-// Ready says why the Service cannot answer, or returns nil. It does not depend on
-// the shards, which need auth in order to start.
-func (s *Service) Ready() error { return s.server.Ready() }
+// Ready says why the Service can neither answer nor follow a leader, or returns
+// nil. It does not depend on the shards, which need auth in order to start.
+func (s *Service) Ready() error { return s.office.Ready() }
+
+// Leading reports whether this member is the one to call. A single node always is.
+func (s *Service) Leading() bool { return s.office.Leading() }
 
 // Close commits what is queued, and closes the file and the connections.
-func (s *Service) Close() error { return s.server.Close() }
+func (s *Service) Close() error { return s.office.Close() }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -18,10 +19,14 @@ func ResetShard(ctx context.Context, dir string) error {
 	if _, err := os.Stat(path); err != nil {
 		return fmt.Errorf("this is not auth's folder: %w", err)
 	}
-	file, err := state.Open(path)
+	member, err := state.Open(path, replica.Config{})
 	if err != nil {
 		return err
 	}
+	file, err := member.Lead(ctx)
+	if err != nil {
+		return errors.Join(err, member.Close())
+	}
 	_, err = file.Apply(ctx, &authv1.Command{Kind: &authv1.Command_ResetShard{ResetShard: &authv1.ResetShardCommand{}}})
-	return errors.Join(err, file.Close())
+	return errors.Join(err, member.Close())
 }

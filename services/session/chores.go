@@ -49,7 +49,7 @@ func await[T any](ctx context.Context, event <-chan T) bool {
 
 // commitBatches gives a command until it has no more to do. A chore may ignore a
 // failure, which commit has logged, and leave the rest to its next round.
-func (s *Service) commitBatches(ctx context.Context, command *sessionv1.Command) error {
+func (s *incumbent) commitBatches(ctx context.Context, command *sessionv1.Command) error {
 	for {
 		if result, err := s.commit(ctx, command); err != nil || !result.More {
 			return err
@@ -58,8 +58,8 @@ func (s *Service) commitBatches(ctx context.Context, command *sessionv1.Command)
 }
 
 // sweep removes what has expired.
-func (s *Service) sweep(ctx context.Context) {
-	// While the shard was down, nobody could tell it what was in use.
+func (s *incumbent) sweep(ctx context.Context) {
+	// While the shard was down or had no leader, nobody could tell it what was in use.
 	if !s.store.Created() && !sleep(ctx, s.config.TTL) {
 		return
 	}
@@ -80,7 +80,7 @@ func (s *Service) sweep(ctx context.Context) {
 
 // abandonLost answers the requests that lost dispatchers never will. A feeder
 // must be lost at two checks in a row, in case it was the shard that stalled.
-func (s *Service) abandonLost(ctx context.Context) {
+func (s *incumbent) abandonLost(ctx context.Context) {
 	var suspects []string
 	for sleep(ctx, lostCheckEvery) {
 		debtors, err := query(s, func(v ledger.View) ([]string, error) { return v.Debtors(), nil })
@@ -101,7 +101,7 @@ func (s *Service) abandonLost(ctx context.Context) {
 }
 
 // unindex tells auth of the sessions that have ended.
-func (s *Service) unindex(ctx context.Context) {
+func (s *incumbent) unindex(ctx context.Context) {
 	for {
 		var sent int
 		s.persist(ctx, "telling auth of ended sessions", func(ctx context.Context) (err error) {
@@ -114,7 +114,7 @@ func (s *Service) unindex(ctx context.Context) {
 	}
 }
 
-func (s *Service) unindexOnce(ctx context.Context) (sent int, err error) {
+func (s *incumbent) unindexOnce(ctx context.Context) (sent int, err error) {
 	ended, err := query(s, func(v ledger.View) ([]string, error) { return v.Outbox(unindexBatch), nil })
 	if err != nil || len(ended) == 0 {
 		return 0, err
@@ -128,13 +128,13 @@ func (s *Service) unindexOnce(ctx context.Context) (sent int, err error) {
 }
 
 // saveReceipts records how far the standalone streams have been delivered.
-func (s *Service) saveReceipts(ctx context.Context) {
+func (s *incumbent) saveReceipts(ctx context.Context) {
 	for await(ctx, s.receipts.Noted()) && sleep(ctx, receiptPause) {
 		s.persist(ctx, "recording deliveries", s.flushReceipts)
 	}
 }
 
-func (s *Service) flushReceipts(ctx context.Context) error {
+func (s *incumbent) flushReceipts(ctx context.Context) error {
 	return s.receipts.Flush(func(delivered map[string]uint64) error {
 		command := &sessionv1.AcknowledgeCommand{Delivered: delivered}
 		_, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Acknowledge{Acknowledge: command}})
@@ -143,7 +143,7 @@ func (s *Service) flushReceipts(ctx context.Context) error {
 }
 
 // purge deletes the data of slots that the shard has given up.
-func (s *Service) purge(ctx context.Context) {
+func (s *incumbent) purge(ctx context.Context) {
 	command := &sessionv1.Command{Kind: &sessionv1.Command_Purge{Purge: &sessionv1.PurgeCommand{}}}
 	for await(ctx, s.discarded) {
 		s.persist(ctx, "deleting slots that have moved", func(ctx context.Context) error { return s.commitBatches(ctx, command) })

@@ -12,15 +12,16 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
 )
 
 // commit stamps a command with the time, and returns once it is on disk and
 // everyone whom it concerns has been told.
-func (s *Service) commit(ctx context.Context, command *sessionv1.Command) (ledger.Result, error) {
+func (s *incumbent) commit(ctx context.Context, command *sessionv1.Command) (ledger.Result, error) {
 	command.Now = timestamppb.Now()
 	result, err := s.store.Apply(ctx, command)
-	if _, refused := fault.As(err); refused || err != nil && errors.Is(err, ctx.Err()) {
+	if _, refused := fault.As(err); refused || errors.Is(err, replica.ErrUnknown) || err != nil && errors.Is(err, ctx.Err()) {
 		return result, err
 	}
 	if err != nil {
@@ -34,7 +35,7 @@ func (s *Service) commit(ctx context.Context, command *sessionv1.Command) (ledge
 	return result, s.announce(context.WithoutCancel(ctx), result)
 }
 
-func (s *Service) announce(ctx context.Context, result ledger.Result) error {
+func (s *incumbent) announce(ctx context.Context, result ledger.Result) error {
 	s.hub.Notify(result)
 	if len(result.Changed) > 0 {
 		if err := s.grantor.Change(ctx, leaseKeys(result.Changed)...); err != nil {
@@ -56,7 +57,7 @@ func leaseKeys(handles []ident.Handle) []string {
 	return keys
 }
 
-func (s *Service) view(read func(ledger.View) error) error {
+func (s *incumbent) view(read func(ledger.View) error) error {
 	err := s.store.View(func(tx *bbolt.Tx) error { return read(ledger.NewView(tx)) })
 	if _, refused := fault.As(err); err != nil && !refused {
 		s.config.Log.Error("a read of the shard's file failed", "error", err)
@@ -65,7 +66,7 @@ func (s *Service) view(read func(ledger.View) error) error {
 }
 
 // query is view for a read that has an answer.
-func query[T any](s *Service, read func(ledger.View) (T, error)) (answer T, err error) {
+func query[T any](s *incumbent, read func(ledger.View) (T, error)) (answer T, err error) {
 	err = s.view(func(v ledger.View) error {
 		answer, err = read(v)
 		return err

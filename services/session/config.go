@@ -8,6 +8,7 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
@@ -23,6 +24,10 @@ type Config struct {
 	// AuthAddress is where the auth service listens.
 	AuthAddress string
 	Dialer      rpc.Dialer
+	// RaftID names this member among RaftPeers, the group that keeps the shard.
+	// Without them the shard is a single node.
+	RaftID    string
+	RaftPeers []replica.Peer
 
 	// TTL is how long a session may be idle. The default is 30 minutes.
 	TTL time.Duration

@@ -52,7 +52,7 @@ func (s handoffServer) Export(request *sessionv1.ExportRequest, stream sessionv1
 	}
 	var after *sessionv1.Entry
 	for {
-		batch, err := query(s.Service, func(v ledger.View) ([]*sessionv1.Entry, error) { return v.Export(request.GetMove(), after) })
+		batch, err := query(s.incumbent, func(v ledger.View) ([]*sessionv1.Entry, error) { return v.Export(request.GetMove(), after) })
 		if err != nil || len(batch) == 0 {
 			return err
 		}
@@ -68,26 +68,27 @@ func (s handoffServer) Pull(ctx context.Context, request *sessionv1.PullRequest)
 	if err := s.admitAs(ctx, move.GetTarget()); err != nil {
 		return nil, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.serving, cancel)()
+	s.arriving.Lock()
+	defer s.arriving.Unlock()
+	if err := s.clear(ctx, move); err != nil {
+		return nil, err
+	}
 	response := new(sessionv1.PullResponse)
-	return response, s.stream(ctx, func(ctx context.Context) error {
-		s.arriving.Lock()
-		defer s.arriving.Unlock()
-		if err := s.clear(ctx, move); err != nil {
-			return err
-		}
-		rest := &sessionv1.Move{Source: move.GetSource(), Target: move.GetTarget(), Epoch: move.GetEpoch()}
-		progress := func(v ledger.View) (err error) {
-			rest.Slots, response.Sessions, err = v.Progress(move)
-			return err
-		}
-		if err := s.view(progress); err != nil || len(rest.GetSlots()) == 0 {
-			return err
-		}
-		if err := s.copy(ctx, rest); err != nil {
-			return err
-		}
-		return s.view(progress)
-	})
+	rest := &sessionv1.Move{Source: move.GetSource(), Target: move.GetTarget(), Epoch: move.GetEpoch()}
+	progress := func(v ledger.View) (err error) {
+		rest.Slots, response.Sessions, err = v.Progress(move)
+		return err
+	}
+	if err := s.view(progress); err != nil || len(rest.GetSlots()) == 0 {
+		return response, err
+	}
+	if err := s.copy(ctx, rest); err != nil {
+		return nil, err
+	}
+	return response, s.view(progress)
 }
 
 func (s handoffServer) clear(ctx context.Context, move *sessionv1.Move) error {

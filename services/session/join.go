@@ -16,7 +16,7 @@ import (
 )
 
 // identify names a new file, and refuses one that is another shard's.
-func (s *Service) identify() error {
+func (s *incumbent) identify() error {
 	found := &sessionv1.Identity{Name: s.config.Name, DiskId: rand.Text()}
 	if err := s.commitIdentity(context.Background(), &sessionv1.Command{Kind: &sessionv1.Command_Found{Found: found}}); err != nil {
 		return err
@@ -28,7 +28,7 @@ func (s *Service) identify() error {
 }
 
 // commitIdentity is commit for a command that may change the shard's identity.
-func (s *Service) commitIdentity(ctx context.Context, command *sessionv1.Command) error {
+func (s *incumbent) commitIdentity(ctx context.Context, command *sessionv1.Command) error {
 	if _, err := s.commit(ctx, command); err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (s *Service) commitIdentity(ctx context.Context, command *sessionv1.Command
 }
 
 // join asks auth to admit the shard until it answers or ctx ends.
-func (s *Service) join(ctx context.Context) error {
+func (s *incumbent) join(ctx context.Context) error {
 	var refusal error
 	s.persist(ctx, "joining the cluster", func(ctx context.Context) error {
 		err := s.joinOnce(ctx)
@@ -52,7 +52,7 @@ func (s *Service) join(ctx context.Context) error {
 	return refusal
 }
 
-func (s *Service) joinOnce(ctx context.Context) error {
+func (s *incumbent) joinOnce(ctx context.Context) error {
 	identity := s.identity.Load()
 	response, err := s.auth.JoinShard(ctx, &authv1.JoinShardRequest{
 		Name: identity.GetName(), DiskId: identity.GetDiskId(), ClusterId: identity.GetClusterId(), Shards: s.config.Shards,
@@ -69,7 +69,7 @@ func (s *Service) joinOnce(ctx context.Context) error {
 
 // persist repeats attempt until it succeeds or ctx ends. Roles start in any
 // order, so it complains only of trouble that lasts, and then rarely.
-func (s *Service) persist(ctx context.Context, task string, attempt func(context.Context) error) {
+func (s *incumbent) persist(ctx context.Context, task string, attempt func(context.Context) error) {
 	var backoff rpc.Backoff
 	complainAt := time.Now().Add(rpc.Patience)
 	for {

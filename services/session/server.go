@@ -7,17 +7,16 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
-	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
 )
 
-// server is the Service's gRPC face. session.proto documents its methods.
+// server is the incumbent's gRPC face. session.proto documents its methods.
 type server struct {
 	sessionv1.UnimplementedSessionServiceServer
-	*Service
+	*incumbent
 }
 
 // admit refuses a call that comes too early or is meant for another shard.
@@ -39,37 +38,25 @@ func read[T any](ctx context.Context, s server, ask func(ledger.View) (T, error)
 	if err := s.admit(ctx); err != nil {
 		return answer, err
 	}
-	return query(s.Service, ask)
+	return query(s.incumbent, ask)
 }
 
 func (s server) session(ctx context.Context, handle ident.Handle) (*sessionv1.Session, error) {
 	return read(ctx, s, func(v ledger.View) (*sessionv1.Session, error) { return v.Session(handle) })
 }
 
-// stream runs a streaming RPC under a context that also ends with the shard.
-func (s server) stream(ctx context.Context, serve func(context.Context) error) error {
-	if err := s.admit(ctx); err != nil {
+func (s server) Lease(stream lease.ServerStream) error {
+	if err := s.admit(stream.Context()); err != nil {
 		return err
 	}
-	ctx, end := context.WithCancelCause(ctx)
-	defer end(nil)
-	defer context.AfterFunc(s.serving, func() { end(fault.New(fault.Unavailable, "the shard is shutting down")) })()
-	return serve(ctx)
-}
-
-type leaseStream struct {
-	lease.ServerStream
-	ctx context.Context
-}
-
-func (s leaseStream) Context() context.Context { return s.ctx }
-
-func (s server) Lease(stream lease.ServerStream) error {
-	return s.stream(stream.Context(), func(ctx context.Context) error { return s.grantor.Serve(leaseStream{stream, ctx}) })
+	return s.grantor.Serve(stream)
 }
 
 func (s server) Follow(stream sessionv1.SessionService_FollowServer) error {
-	return s.stream(stream.Context(), func(ctx context.Context) error { return s.hub.Serve(ctx, stream) })
+	if err := s.admit(stream.Context()); err != nil {
+		return err
+	}
+	return s.hub.Serve(stream.Context(), stream)
 }
 
 func (s server) CreateSession(ctx context.Context, request *sessionv1.CreateSessionRequest) (*sessionv1.CreateSessionResponse, error) {

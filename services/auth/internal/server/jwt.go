@@ -18,12 +18,12 @@ import (
 
 // ListIssuers implements AuthService.
 func (s *Server) ListIssuers(context.Context, *authv1.ListIssuersRequest) (*authv1.ListIssuersResponse, error) {
-	return &authv1.ListIssuersResponse{Issuers: s.issuers.URLs()}, nil
+	return &authv1.ListIssuersResponse{Issuers: s.config.Issuers.URLs()}, nil
 }
 
 // verifyJWT is VerifyToken for an identity provider's token.
 func (s *Server) verifyJWT(ctx context.Context, bearer, host string) (*authv1.VerifyTokenResponse, error) {
-	identity, err := s.issuers.Verify(ctx, bearer)
+	identity, err := s.config.Issuers.Verify(ctx, bearer)
 	if err != nil {
 		return nil, err
 	}

@@ -12,16 +12,21 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
 func TestPruningGoesThroughEveryBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		file, err := state.Open(filepath.Join(t.TempDir(), "auth.db"))
+		member, err := state.Open(filepath.Join(t.TempDir(), "auth.db"), replica.Config{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer file.Close()
+		defer member.Close()
+		file, err := member.Lead(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
 		s := &Server{store: file, config: Config{Log: slog.New(slog.DiscardHandler)}}
 		create := func(life *durationpb.Duration) {
 			if _, err := s.CreateToken(t.Context(), &authv1.CreateTokenRequest{Subject: "ada", ExpiresIn: life}); err != nil {

@@ -5,7 +5,6 @@ package server
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -21,7 +20,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
-	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/mover"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
@@ -29,7 +27,6 @@ import (
 
 // Config is the role's configuration with its defaults filled in.
 type Config struct {
-	Path                string
 	Shards              []*clusterv1.Shard
 	Dialer              rpc.Dialer
 	MaxSessionsPerToken int
@@ -37,12 +34,12 @@ type Config struct {
 	MaxUnusedClients    int
 	AccessTokenTTL      time.Duration
 	RefreshGrace        time.Duration
-	Issuers             issuers.Config
+	Issuers             *issuers.Verifier
 	Log                 *slog.Logger
 	Audit               *audit.Trail
 }
 
-// A Server answers both services from one file.
+// A Server answers both services from one file, for one term of leadership.
 type Server struct {
 	authv1.UnimplementedAuthServiceServer
 	authv1.UnimplementedOAuthServiceServer
@@ -50,7 +47,6 @@ type Server struct {
 	store   *state.Store
 	grantor *lease.Grantor
 	mode    *modeSwitch
-	issuers *issuers.Verifier
 
 	consents ratelimit.Limiter[ident.Handle] // by user
 
@@ -65,45 +61,36 @@ type Server struct {
 	evicting sync.Map
 }
 
-// Open opens the file and connects to the shards that it names.
-func Open(config Config) (*Server, error) {
-	if err := checkShards(config.Shards); err != nil {
-		return nil, err
-	}
+// New returns the Server of one term, connected to the shards that the file names.
+func New(config Config, file *state.Store) (*Server, error) {
 	notedUses, err := lru.New[use, struct{}](rememberedUses)
 	if err != nil {
 		return nil, err
 	}
-	verifier, err := issuers.New(config.Issuers, config.Log)
-	if err != nil {
-		return nil, err
-	}
-	file, err := state.Open(config.Path)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), issuers: verifier, notedUses: notedUses}
+	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), notedUses: notedUses}
 	if s.mode, err = newModeSwitch(file, s.grantor, config.Log); err != nil {
-		return nil, errors.Join(err, file.Close())
+		return nil, err
 	}
 	s.startRouter()
 	s.mover = mover.New(mover.Config{Store: file, Router: s.router, Dialer: config.Dialer, Addresses: config.Shards, Log: config.Log})
-	telemetry.PendingDrops.ReadFrom(func() (int, error) {
-		drops, err := read(file, state.PendingDrops)
-		return len(drops), err
-	})
 	return s, nil
 }
 
 // Run does the background work until ctx ends.
-func (s *Server) Run(ctx context.Context) {
+func (s *Server) Run(ctx context.Context) error {
 	var chores sync.WaitGroup
 	chores.Go(func() { s.mover.MoveSlots(ctx) })
 	chores.Go(func() { s.mover.ConfirmAddresses(ctx) })
-	chores.Go(func() { s.issuers.Run(ctx) })
 	chores.Go(func() { s.keepPruning(ctx) })
 	s.RetryDrops(ctx)
 	chores.Wait()
+	return nil
+}
+
+// PendingDrops counts the sessions that wait to be dropped.
+func (s *Server) PendingDrops() (int, error) {
+	drops, err := read(s.store, state.PendingDrops)
+	return len(drops), err
 }
 
 // Ready reports whether the file can be read.
@@ -112,11 +99,11 @@ func (s *Server) Ready() error {
 	return err
 }
 
-// Close closes the connections and the file.
+// Close closes the connections.
 func (s *Server) Close() error {
 	s.stopRouter()
 	s.routing.Wait()
-	return s.store.Close()
+	return nil
 }
 
 // Lease implements AuthService.

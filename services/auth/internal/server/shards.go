@@ -24,7 +24,7 @@ func (s *Server) JoinShard(ctx context.Context, request *authv1.JoinShardRequest
 		return nil, fault.New(fault.Invalid, "a shard needs a name and a disk id to join")
 	}
 	shards := request.GetShards()
-	if err := checkShards(shards); err != nil {
+	if err := CheckShards(shards); err != nil {
 		return nil, err
 	}
 	if len(shards) == 0 {
@@ -43,7 +43,8 @@ func (s *Server) JoinShard(ctx context.Context, request *authv1.JoinShardRequest
 	return &authv1.JoinShardResponse{Map: joined.Map}, nil
 }
 
-func checkShards(shards []*clusterv1.Shard) error {
+// CheckShards refuses a list of shards that could not be a map's.
+func CheckShards(shards []*clusterv1.Shard) error {
 	seen := make(map[string]bool)
 	for _, listed := range shards {
 		name := listed.GetName()
@@ -85,7 +86,7 @@ func (s *Server) GetShardMap(context.Context, *authv1.GetShardMapRequest) (*auth
 
 // AddShard implements AuthService.
 func (s *Server) AddShard(ctx context.Context, request *authv1.AddShardRequest) (*authv1.AddShardResponse, error) {
-	if err := checkShards([]*clusterv1.Shard{{Name: request.GetName(), Address: request.GetAddress()}}); err != nil {
+	if err := CheckShards([]*clusterv1.Shard{{Name: request.GetName(), Address: request.GetAddress()}}); err != nil {
 		return nil, err
 	}
 	change, err := s.mover.Add(ctx, request)

@@ -2,7 +2,6 @@ package state
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -30,11 +29,7 @@ type timeline struct {
 
 func newTimeline(t *testing.T) *timeline {
 	t.Parallel()
-	file, err := Open(filepath.Join(t.TempDir(), "auth.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = file.Close() })
+	file := openAlone(t)
 	return &timeline{t, file, time.Unix(1e9, 0)}
 }
 

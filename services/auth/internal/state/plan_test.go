@@ -1,7 +1,6 @@
 package state
 
 import (
-	"path/filepath"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -18,18 +17,14 @@ func TestLeavingShardStaysIfItsHeirIsLost(t *testing.T) {
 }
 
 func loseHeir(t *testing.T, thawed bool) {
-	file, err := Open(filepath.Join(t.TempDir(), "auth.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
+	file := openAlone(t)
 	var plan Plan
 	apply := func(command *authv1.Command) {
 		t.Helper()
 		if _, err := file.Apply(t.Context(), command); err != nil {
 			t.Fatal(err)
 		}
-		if err := file.View(func(tx *bbolt.Tx) error { plan, err = ReadPlan(tx); return err }); err != nil {
+		if err := file.View(func(tx *bbolt.Tx) (err error) { plan, err = ReadPlan(tx); return err }); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -60,11 +55,7 @@ func loseHeir(t *testing.T, thawed bool) {
 }
 
 func TestShardIsRefusedWhileItIsRemovedByForce(t *testing.T) {
-	file, err := Open(filepath.Join(t.TempDir(), "auth.db"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
+	file := openAlone(t)
 	founded := &clusterv1.ShardMap{ClusterId: "c", Shards: []*clusterv1.Shard{{Name: "a"}, {Name: "b"}}}
 	for _, owner := range shard.Propose([]string{"a", "b"}) {
 		founded.Slots = append(founded.Slots, &clusterv1.SlotOwner{Shard: owner, Epoch: 1})

@@ -10,6 +10,7 @@ import (
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -36,8 +37,11 @@ var (
 	resetKey    = []byte("reset")     // nothing: the only shard may join with an empty file
 )
 
-// Store is auth's open file.
-type Store = store.Store[*authv1.Command, Result]
+// Member is auth's open file.
+type Member = replica.Member[*authv1.Command, Result]
+
+// Store is auth's file during one term of leadership.
+type Store = replica.Term[*authv1.Command, Result]
 
 // Result is what a command has to report.
 type Result struct {
@@ -52,15 +56,15 @@ type Result struct {
 }
 
 // Open opens or creates auth's file.
-func Open(path string) (*Store, error) {
-	return store.Open(path, store.Format{
+func Open(path string, group replica.Config) (*Member, error) {
+	return replica.Open(path, store.Format{
 		Kind:    "auth",
 		Version: 1,
 		Buckets: [][]byte{
 			tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket,
 			credentialsBucket, grantsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
 		},
-	}, apply)
+	}, apply, group)
 }
 
 func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {

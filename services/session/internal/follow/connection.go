@@ -97,7 +97,7 @@ func (h *Hub) deliver(ctx context.Context, conn *connection) error {
 		response, err := h.answer(t)
 		if err != nil {
 			refusal, refused := fault.As(err)
-			if !refused {
+			if !refused || refusal.Reason == fault.NotLeader {
 				refusal = fault.New(fault.Unavailable, "the shard could not read the stream")
 			}
 			response = refuse(t.follower.id, refusal)
