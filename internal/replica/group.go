@@ -203,10 +203,10 @@ func (g *group) close() (err error) {
 		g.handOver()
 	}
 	for _, link := range g.links {
-		err = errors.Join(err, link.conn.Close())
+		_ = link.conn.Close() // ends the calls that Shutdown would wait for
 	}
 	if node != nil {
-		err = errors.Join(err, node.Shutdown().Error())
+		err = node.Shutdown().Error()
 	}
 	if g.checkpoints != nil {
 		err = errors.Join(err, g.journal.Close())
