@@ -193,6 +193,12 @@ func (g *Grantor) invalidate(ctx context.Context, invalidation *clusterv1.Invali
 			return err
 		}
 	}
+	return g.AwaitInherited(ctx)
+}
+
+// AwaitInherited returns once the leases of an earlier owner have run out. Until
+// then a holder that is not connected here may only be on its way.
+func (g *Grantor) AwaitInherited(ctx context.Context) error {
 	return sleepUntil(ctx, g.inheritedUntil, nil)
 }
 

@@ -96,8 +96,13 @@ func (s server) SetHome(ctx context.Context, request *sessionv1.SetHomeRequest) 
 		return nil, err
 	}
 	command := &sessionv1.SetHomeCommand{Request: request}
-	if home := session.GetHome().GetDispatcher(); s.grantor.Holds(home) {
-		command.LiveHome = home
+	if home := session.GetHome().GetDispatcher(); home != "" && home != request.GetDispatcher() {
+		if err := s.grantor.AwaitInherited(ctx); err != nil {
+			return nil, err
+		}
+		if s.grantor.Holds(home) {
+			command.LiveHome = home
+		}
 	}
 	result, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_SetHome{SetHome: command}})
 	return &sessionv1.SetHomeResponse{Session: result.Session}, err
@@ -109,6 +114,10 @@ func (s server) DeleteSession(ctx context.Context, request *sessionv1.DeleteSess
 }
 
 func (s server) EvictSession(ctx context.Context, request *sessionv1.EvictSessionRequest) (*sessionv1.EvictSessionResponse, error) {
+	// The session's followers may still be on their way from the last leader.
+	if err := s.grantor.AwaitInherited(ctx); err != nil {
+		return nil, err
+	}
 	command := &sessionv1.EvictCommand{Request: request, Followed: s.hub.Followed(ident.Handle(request.GetSession()))}
 	result, err := s.write(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Evict{Evict: command}})
 	return &sessionv1.EvictSessionResponse{Gone: len(result.Gone) > 0, LastSeenAt: result.Session.GetLastSeenAt()}, err
