@@ -1,15 +1,21 @@
 package auth_test
 
 import (
+	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/protobuf/proto"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -73,4 +79,32 @@ func TestLaterJoins(t *testing.T) {
 	if !strings.Contains(err.Error(), "put that file back") {
 		t.Errorf("%q does not say what to do", err)
 	}
+}
+
+// An electingShard refuses its first calls, as a group does between two leaders.
+type electingShard struct {
+	sessionv1.UnimplementedSessionServiceServer
+	slots atomic.Pointer[sessionv1.GetSlotsResponse]
+	calls atomic.Int32
+}
+
+func (s *electingShard) GetSlots(context.Context, *sessionv1.GetSlotsRequest) (*sessionv1.GetSlotsResponse, error) {
+	if s.calls.Add(1) <= 3 {
+		return nil, fault.New(fault.NotLeader, "the group has no leader")
+	}
+	return s.slots.Load(), nil
+}
+
+func TestGroupInAnElectionIsNotRemovedByForce(t *testing.T) {
+	c, electing := newCluster(t, 0), new(electingShard)
+	server, leadership := rpc.NewServer(c.config.Dialer.Keys), health.NewServer()
+	leadership.SetServingStatus(rpc.LeaderService, healthv1.HealthCheckResponse_SERVING)
+	healthv1.RegisterHealthServer(server, leadership)
+	sessionv1.RegisterSessionServiceServer(server, electing)
+	shardMap, err := c.join("a", "disk", "", rpc.GroupAddress([]string{serve(t, server), serve(t, server)}), "a", "b")
+	check(t, err)
+	electing.slots.Store(&sessionv1.GetSlotsResponse{Name: "a", ClusterId: shardMap.GetClusterId()})
+
+	_, err = c.RemoveShard(t.Context(), &authv1.RemoveShardRequest{Name: "a", Force: true})
+	wantFault(t, err, fault.Conflict)
 }

@@ -10,6 +10,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
@@ -29,9 +30,7 @@ func (m *Mover) connect(ctx context.Context, plan state.Plan, want *clusterv1.Sh
 		return nil, fault.New(fault.Invalid, "%v", err)
 	}
 	p := &peer{SessionServiceClient: sessionv1.NewSessionServiceClient(conn), HandoffServiceClient: sessionv1.NewHandoffServiceClient(conn), conn: conn}
-	ctx, cancel := context.WithTimeout(ctx, lease.Silence)
-	defer cancel()
-	switch p.owned, err = p.GetSlots(ctx, &sessionv1.GetSlotsRequest{}); {
+	switch p.owned, err = p.askSlots(ctx, address); {
 	case err != nil:
 		err = fault.New(fault.Unavailable, "shard %s does not answer at %s: %s", name, address, fault.Message(err))
 	case p.owned.GetName() != name:
@@ -44,6 +43,19 @@ func (m *Mover) connect(ctx context.Context, plan state.Plan, want *clusterv1.Sh
 	}
 	p.close()
 	return nil, err
+}
+
+// askSlots waits out a group's election, so that it is not taken for dead.
+func (p *peer) askSlots(ctx context.Context, address string) (*sessionv1.GetSlotsResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, lease.Silence)
+	defer cancel()
+	ask := func(ctx context.Context) (*sessionv1.GetSlotsResponse, error) {
+		return p.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
+	}
+	if len(rpc.Members(address)) > 1 {
+		return rpc.Retry(ctx, ask)
+	}
+	return ask(ctx)
 }
 
 // probe asks a shard what it owns.
