@@ -74,9 +74,11 @@ func (o *Office[C, R, I]) take(ctx context.Context) error {
 func (o *Office[C, R, I]) Run(ctx context.Context) error {
 	for {
 		if o.current.Load() == nil {
-			if err := o.take(ctx); ctx.Err() != nil {
-				return nil
-			} else if err != nil {
+			// A tenure that begins as ctx ends is run too, since that ends its streams.
+			if err := o.take(ctx); err != nil {
+				if ctx.Err() != nil {
+					return nil
+				}
 				return err
 			}
 			telemetry.Terms.Inc()
