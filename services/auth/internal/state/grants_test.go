@@ -23,13 +23,13 @@ const (
 // A timeline is a file, and the time that its commands carry.
 type timeline struct {
 	t    *testing.T
-	file *Store
+	file *loggedFile
 	now  time.Time
 }
 
 func newTimeline(t *testing.T) *timeline {
 	t.Parallel()
-	file := openAlone(t)
+	file := openLogged(t)
 	return &timeline{t, file, time.Unix(1e9, 0)}
 }
 

@@ -17,7 +17,7 @@ func TestLeavingShardStaysIfItsHeirIsLost(t *testing.T) {
 }
 
 func loseHeir(t *testing.T, thawed bool) {
-	file := openAlone(t)
+	file := openLogged(t)
 	var plan Plan
 	apply := func(command *authv1.Command) {
 		t.Helper()
@@ -55,7 +55,7 @@ func loseHeir(t *testing.T, thawed bool) {
 }
 
 func TestShardIsRefusedWhileItIsRemovedByForce(t *testing.T) {
-	file := openAlone(t)
+	file := openLogged(t)
 	founded := &clusterv1.ShardMap{ClusterId: "c", Shards: []*clusterv1.Shard{{Name: "a"}, {Name: "b"}}}
 	for _, owner := range shard.Propose([]string{"a", "b"}) {
 		founded.Slots = append(founded.Slots, &clusterv1.SlotOwner{Shard: owner, Epoch: 1})

@@ -55,16 +55,18 @@ type Result struct {
 	Change *clusterv1.ShardChange
 }
 
+var format = store.Format{
+	Kind:    "auth",
+	Version: 1,
+	Buckets: [][]byte{
+		tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket,
+		credentialsBucket, grantsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
+	},
+}
+
 // Open opens or creates auth's file.
 func Open(path string, group replica.Config) (*Member, error) {
-	return replica.Open(path, store.Format{
-		Kind:    "auth",
-		Version: 1,
-		Buckets: [][]byte{
-			tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket,
-			credentialsBucket, grantsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
-		},
-	}, apply, group)
+	return replica.Open(path, format, apply, group)
 }
 
 func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {

@@ -1,12 +1,15 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
@@ -31,13 +34,37 @@ type fixture struct {
 	limits  *sessionv1.LogLimits
 	serial  uint64
 	history []*sessionv1.Command
+	edited  bool
 }
 
 func emptyFixture(t *testing.T) *fixture {
 	f := &fixture{T: t, path: filepath.Join(t.TempDir(), "a.db"), limits: &sessionv1.LogLimits{Events: 1000, Bytes: 1 << 20, Streams: 1000}}
 	f.reopen()
 	t.Cleanup(func() { f.check(f.store.Close()) })
+	t.Cleanup(f.checkReplay)
 	return f
+}
+
+// checkReplay gives the test's commands to another file as a follower may get them:
+// decoded from the log, and all in one transaction.
+func (f *fixture) checkReplay() {
+	if f.edited {
+		return
+	}
+	follower := &fixture{T: f.T, path: f.path + ".follower"}
+	follower.reopen()
+	defer follower.store.Close()
+	var log []*store.Entry[*sessionv1.Command, Result]
+	for i, command := range f.history {
+		encoded, err := proto.Marshal(command)
+		f.check(err)
+		log = append(log, &store.Entry[*sessionv1.Command, Result]{Index: uint64(i + 1), Command: new(sessionv1.Command)})
+		f.check(proto.Unmarshal(encoded, log[i].Command))
+	}
+	f.check(follower.store.Replay(log, uint64(len(log))))
+	if !slices.Equal(f.dump(), follower.dump()) {
+		f.Error("the same commands gave a follower other data")
+	}
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -85,9 +112,19 @@ func (f *fixture) reopen() {
 	f.check(err)
 }
 
+// edit changes the file other than by commands.
+func (f *fixture) edit(change func(*bbolt.Tx) error) {
+	f.edited = true
+	f.check(f.store.Close())
+	db, err := bbolt.Open(f.path, 0o600, nil)
+	f.check(err)
+	f.check(errors.Join(db.Update(change), db.Close()))
+	f.reopen()
+}
+
 func (f *fixture) apply(command *sessionv1.Command) (Result, error) {
 	command.Now = at(f.second)
-	f.history = append(f.history, command)
+	f.history = append(f.history, proto.CloneOf(command))
 	return f.store.Apply(f.Context(), command)
 }
 

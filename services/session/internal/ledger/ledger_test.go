@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -20,30 +19,6 @@ func (f *fixture) populate(session string) {
 	f.check(f.feed(session, 1, "d1", "1", note("b"), answer("1")))
 	f.check(f.feed(session, 2, "d2", "12", answer("2")))
 	f.check(f.putState(&sessionv1.PutStateRequest{Key: &sessionv1.StateKey{Owner: session, Key: "k"}, Value: []byte("v"), Version: 1}))
-}
-
-func TestSameCommandsGiveSameFile(t *testing.T) {
-	f := newFixture(t)
-	f.limits.Events = 3
-	for f.second = range 4 {
-		f.populate(f.create(fmt.Sprint("session", f.second)))
-	}
-	f.reopen()
-	f.abandon("d2")
-	f.sweep(&sessionv1.SweepCommand{SessionsSeenBefore: at(1), StreamsEndedBefore: at(3)})
-
-	replica := emptyFixture(t)
-	for _, command := range f.history {
-		encoded, err := proto.Marshal(command)
-		f.check(err)
-		decoded := new(sessionv1.Command)
-		f.check(proto.Unmarshal(encoded, decoded))
-		_, err = replica.store.Apply(t.Context(), decoded)
-		f.check(err)
-	}
-	if !slices.Equal(f.dump(), replica.dump()) {
-		t.Fatal("the files differ")
-	}
 }
 
 func TestExpiryRemovesAllThatASessionHadAndNothingElse(t *testing.T) {
@@ -70,10 +45,7 @@ func TestExpiryRemovesAllThatASessionHadAndNothingElse(t *testing.T) {
 
 func TestSweepWorksInBatches(t *testing.T) {
 	f := newFixture(t)
-	f.check(f.store.Close())
-	db, err := bbolt.Open(f.path, 0o600, nil)
-	f.check(err)
-	f.check(db.Update(func(tx *bbolt.Tx) error {
+	f.edit(func(tx *bbolt.Tx) error {
 		for i := range batchRecords + 1 {
 			create := &sessionv1.CreateCommand{Session: &sessionv1.Session{Id: fmt.Sprint(i)}, MaxRecordBytes: 1024}
 			if _, err := Apply(tx, &sessionv1.Command{Now: at(0), Kind: &sessionv1.Command_Create{Create: create}}); err != nil {
@@ -81,9 +53,7 @@ func TestSweepWorksInBatches(t *testing.T) {
 			}
 		}
 		return nil
-	}))
-	f.check(db.Close())
-	f.reopen()
+	})
 
 	first := f.sweep(&sessionv1.SweepCommand{SessionsSeenBefore: at(1)})
 	second := f.sweep(&sessionv1.SweepCommand{SessionsSeenBefore: at(1)})

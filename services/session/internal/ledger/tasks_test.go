@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"crypto/sha256"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -117,12 +116,7 @@ func TestRestoreFailsTheTasksThatHadNotEnded(t *testing.T) {
 	f.check(f.changeTask(alice, "done", endWith("result")))
 	f.check(f.changeTask(alice, "running", runBy("d1")))
 
-	f.check(f.store.Close())
-	f.store = nil
-	db, err := bbolt.Open(f.path, 0o600, nil)
-	f.check(err)
-	f.check(errors.Join(db.Update(func(tx *bbolt.Tx) error { return Revive(tx, at(9).AsTime()) }), db.Close()))
-	f.reopen()
+	f.edit(func(tx *bbolt.Tx) error { return Revive(tx, at(9).AsTime()) })
 
 	f.equal(f.response("done"), "result")
 	f.equal(strings.Contains(f.response("running"), "restored from a backup"), "true")
