@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -21,9 +23,20 @@ const transferPattern = "transfer-*"
 type checkpoints struct {
 	folder  string
 	file    file
-	journal journal
+	journal *journal
 
 	mu sync.Mutex // held to record a checkpoint
+
+	// A member that is sent the file goes on from the checkpoint. If the log had
+	// moved past that by then, it would be sent the file again, and again.
+	sending   atomic.Int32
+	heldUntil atomic.Pointer[time.Time]
+}
+
+// held reports whether a member is catching up from the latest checkpoint.
+func (c *checkpoints) held() bool {
+	until := c.heldUntil.Load()
+	return c.sending.Load() > 0 || until != nil && time.Now().Before(*until)
 }
 
 func (c *checkpoints) latest() (*replicav1.Checkpoint, error) {
@@ -106,7 +119,8 @@ func (c *checkpoints) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	outgoing := transfer{copied}
+	c.sending.Add(1)
+	outgoing := source{transfer{copied}, c}
 	if err = c.file.CopyTo(copied); err == nil {
 		meta.Size, err = copied.Seek(0, io.SeekCurrent)
 	}
@@ -135,6 +149,17 @@ func (t transfer) Close() error {
 	return t.File.Close()
 }
 
+// A source is the file on its way to another member.
+type source struct {
+	transfer
+	checkpoints *checkpoints
+}
+
+func (s source) Close() error {
+	s.checkpoints.sending.Add(-1)
+	return s.transfer.Close()
+}
+
 // A sink receives the leader's file, or nothing if the checkpoint is our own.
 type sink struct {
 	checkpoints *checkpoints
@@ -155,10 +180,14 @@ func (s *sink) Write(data []byte) (n int, err error) {
 }
 
 func (s *sink) Close() error {
-	if s.incoming == nil {
+	switch {
+	case s.incoming != nil:
+		return errors.Join(s.checkpoints.record(s.checkpoint, s.incoming.Name()), s.Cancel())
+	case s.checkpoints.held():
+		return errors.New("the log is kept for a member that is catching up")
+	default:
 		return s.checkpoints.record(s.checkpoint, "")
 	}
-	return errors.Join(s.checkpoints.record(s.checkpoint, s.incoming.Name()), s.Cancel())
 }
 
 func (s *sink) Cancel() error {

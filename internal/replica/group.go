@@ -25,10 +25,6 @@ const (
 	// within three of them, which with the wait for leases is inside rpc.Patience.
 	electionTimeout = 500 * time.Millisecond
 	maxBatch        = 256
-	// keptEntries of the log stay behind a checkpoint, so that a member that was
-	// away for a moment does not need the whole file.
-	keptEntries     = 16384
-	checkpointEvery = 5 * time.Second
 )
 
 // A file is a store, whatever its commands are.
@@ -50,7 +46,7 @@ type group struct {
 
 	file        file
 	disk        *disk
-	journal     journal
+	journal     *journal
 	checkpoints *checkpoints
 	transport   *transport
 
@@ -126,7 +122,7 @@ func (g *group) openJournal() error {
 	if err != nil {
 		return fmt.Errorf("opening the log in %s: %w", folder, err)
 	}
-	g.journal = journal{BoltStore: bolt, disk: g.disk}
+	g.journal = &journal{BoltStore: bolt, disk: g.disk}
 	g.checkpoints = &checkpoints{folder: folder, file: g.file, journal: g.journal}
 	return errors.Join(store.SyncFolder(folder), store.SyncFolder(filepath.Dir(folder)))
 }

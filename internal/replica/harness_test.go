@@ -15,6 +15,7 @@ import (
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	replicav1 "github.com/holdfast-mcp/holdfast/gen/holdfast/replica/v1"
@@ -45,6 +46,8 @@ type node struct {
 	// serving is the group that the port leads to, or nil to drop every call.
 	serving atomic.Pointer[group]
 	damaged atomic.Bool
+	// largestMessage is the size of the largest Append with entries so far.
+	largestMessage atomic.Int64
 }
 
 // count adds a mark to a word's record, so that a command applied twice shows.
@@ -93,7 +96,7 @@ func (n *node) switchboard() *grpc.ServiceDesc {
 	for i, method := range description.Methods {
 		description.Methods[i].Handler = func(_ any, ctx context.Context, decode func(any) error, next grpc.UnaryServerInterceptor) (any, error) {
 			if g := n.serving.Load(); g != nil {
-				return method.Handler(server{group: g}, ctx, decode, next)
+				return method.Handler(server{group: g}, ctx, n.measuring(decode), next)
 			}
 			return nil, errClosed
 		}
@@ -107,6 +110,16 @@ func (n *node) switchboard() *grpc.ServiceDesc {
 		}
 	}
 	return &description
+}
+
+func (n *node) measuring(decode func(any) error) func(any) error {
+	return func(message any) error {
+		err := decode(message)
+		if request, ok := message.(*replicav1.AppendRequest); ok && len(request.GetEntries()) > 0 {
+			n.largestMessage.Store(max(n.largestMessage.Load(), int64(proto.Size(request))))
+		}
+		return err
+	}
 }
 
 func startGroup(t *testing.T) []*node {

@@ -37,9 +37,9 @@ func (g *group) lead(ctx context.Context, begin func(context.Context, *reign)) {
 		case node.State() != raft.Leader:
 			g.awaitChange(ctx)
 		case number == last:
-			// A reign is never resumed: its writes, or the request to take over
-			// from it, may still be on their way.
-			g.handOver()
+			// A reign is never resumed, since its writes may still be on their way.
+			// Silence makes the others elect, even if Raft is stuck behind the disk.
+			g.transport.resigned.Store(number)
 			g.awaitChange(ctx)
 		default:
 			last = number
@@ -80,7 +80,8 @@ func (g *group) awaitChange(ctx context.Context) {
 }
 
 // handOver asks a follower to take over. That election does not wait for the
-// lease to run out, so the reign must have ended.
+// lease to run out, and a repeated request can leave Raft refusing writes for ever,
+// so it is only for a member that is closing.
 func (g *group) handOver() {
 	ctx, cancel := context.WithTimeout(context.Background(), electionTimeout)
 	defer cancel()

@@ -55,11 +55,12 @@ func Open[C proto.Message, R any](path string, format store.Format, machine stor
 	m := &Member[C, R]{store: file, changed: make(chan struct{})}
 	m.lifetime, m.stop = context.WithCancelCause(context.Background())
 	m.close = sync.OnceValue(m.shutDown)
+	config.Log = cmp.Or(config.Log, slog.Default())
 	if alone {
-		m.term = &Term[C, R]{store: file, ctx: m.lifetime}
+		m.term = newTerm(m.lifetime, file, nil, config.Log)
 		return m, nil
 	}
-	config.Log = cmp.Or(config.Log, slog.Default()).With("member", config.ID)
+	config.Log = config.Log.With("member", config.ID)
 	disk := newDisk(m.lifetime, config.Log)
 	if m.group, err = openGroup(path, file, disk, config); err != nil {
 		return nil, errors.Join(err, m.Close())
@@ -69,6 +70,7 @@ func Open[C proto.Message, R any](path string, format store.Format, machine stor
 			m.stop(err)
 			return
 		}
+		m.running.Go(func() { m.group.trim(m.lifetime) })
 		m.group.lead(m.lifetime, m.begin)
 	})
 	return m, nil
@@ -107,7 +109,7 @@ func (m *Member[C, R]) Lead(ctx context.Context) (*Term[C, R], error) {
 func (m *Member[C, R]) begin(ctx context.Context, reign *reign) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.term = &Term[C, R]{store: m.store, ctx: ctx, reign: reign}
+	m.term = newTerm(ctx, m.store, reign, m.group.log)
 	close(m.changed)
 	m.changed = make(chan struct{})
 }

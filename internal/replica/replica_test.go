@@ -22,7 +22,7 @@ func TestEachCommandIsAppliedOnceAcrossRestarts(t *testing.T) {
 	eventually(t, "a command to fail", func() bool {
 		_, term := leader(nodes...)
 		_, err := term.Apply(t.Context(), wrapperspb.String("fail"))
-		return err != nil && err.Error() == "failed half way"
+		return errors.Is(err, errWrite)
 	})
 	first, _ := leader(nodes...)
 	first.stop()
@@ -70,11 +70,7 @@ func TestMemberThatTheLogNoLongerReachesGetsTheFile(t *testing.T) {
 	write("two", rest...)
 	awaitWords("one| three| two|", rest...)
 	for _, n := range rest {
-		node := n.member.group.raft.Load()
-		config := node.ReloadableConfig()
-		config.TrailingLogs = 0
-		check(t, node.ReloadConfig(config))
-		check(t, node.Snapshot().Error())
+		eventually(t, "a checkpoint", func() bool { return checkpoint(t.Context(), n.member.group.raft.Load(), 0) == nil })
 	}
 	start(away)
 	write("zero", nodes...)

@@ -48,14 +48,10 @@ func (s server) starting() error {
 }
 
 // ask gives Raft a message, and waits for its answer.
-func ask[A any](ctx context.Context, g *group, message raft.RPC, heartbeat bool) (*A, error) {
+func ask[A any](ctx context.Context, g *group, message raft.RPC) (*A, error) {
 	answers := make(chan raft.RPCResponse, 1)
 	message.RespChan = answers
 	inbox, closing := g.transport.inbox, g.disk.lifetime
-	if heartbeat {
-		g.transport.heartbeat(message)
-		inbox = nil
-	}
 	for {
 		select {
 		case inbox <- message:
@@ -96,17 +92,26 @@ func (s server) Append(ctx context.Context, request *replicav1.AppendRequest) (*
 	if err != nil {
 		return nil, err
 	}
+	node := s.raft.Load()
+	// Before the term is read for the answer: see Vote.
+	if request.GetTerm() >= node.CurrentTerm() {
+		s.heardAt.Store(new(time.Now()))
+	}
+	if term := node.CurrentTerm(); isHeartbeat(request) && request.GetTerm() == term {
+		// The answer does not wait for Raft, which may be waiting for the disk.
+		select {
+		case s.transport.inbox <- raft.RPC{Command: &raft.AppendEntriesRequest{RPCHeader: header, Term: term}, RespChan: make(chan raft.RPCResponse, 1)}:
+		default:
+		}
+		return &replicav1.AppendResponse{Term: term, Success: true}, nil
+	}
 	checkpoint, err := s.checkpoints.latest()
 	if err != nil {
 		return nil, err
 	}
 	args := appendArgs(request, checkpoint.GetPosition().GetIndex())
 	args.RPCHeader = header
-	// Before Raft sees it, so that no vote slips in between its answer and this.
-	if request.GetTerm() >= s.raft.Load().CurrentTerm() {
-		s.heardAt.Store(new(time.Now()))
-	}
-	reply, err := ask[raft.AppendEntriesResponse](ctx, s.group, raft.RPC{Command: args}, isHeartbeat(request))
+	reply, err := ask[raft.AppendEntriesResponse](ctx, s.group, raft.RPC{Command: args})
 	if err != nil {
 		return nil, err
 	}
@@ -144,24 +149,31 @@ func (s server) Vote(ctx context.Context, request *replicav1.VoteRequest) (*repl
 	if err != nil {
 		return nil, err
 	}
-	if !s.mayElect(request) {
+	own, err := s.lastPosition()
+	if err != nil {
+		return nil, err
+	}
+	// Raft saves a vote in two writes. After a failure between them, it would back
+	// the candidate of an earlier term without a look at its log.
+	last := request.GetLast()
+	if !s.mayElect(request) || before(last, own) {
 		return &replicav1.VoteResponse{Term: s.raft.Load().CurrentTerm()}, nil
 	}
-	last := request.GetLast()
 	if request.GetTrial() {
 		args := &raft.RequestPreVoteRequest{RPCHeader: header, Term: request.GetTerm(), LastLogIndex: last.GetIndex(), LastLogTerm: last.GetTerm()}
-		reply, err := ask[raft.RequestPreVoteResponse](ctx, s.group, raft.RPC{Command: args}, false)
+		reply, err := ask[raft.RequestPreVoteResponse](ctx, s.group, raft.RPC{Command: args})
 		if err != nil {
 			return nil, err
 		}
 		return &replicav1.VoteResponse{Term: reply.Term, Granted: reply.Granted}, nil
 	}
 	args := &raft.RequestVoteRequest{RPCHeader: header, Term: request.GetTerm(), LastLogIndex: last.GetIndex(), LastLogTerm: last.GetTerm(), LeadershipTransfer: request.GetHandover()}
-	reply, err := ask[raft.RequestVoteResponse](ctx, s.group, raft.RPC{Command: args}, false)
+	reply, err := ask[raft.RequestVoteResponse](ctx, s.group, raft.RPC{Command: args})
 	if err != nil {
 		return nil, err
 	}
-	return &replicav1.VoteResponse{Term: reply.Term, Granted: reply.Granted}, nil
+	// Until the new term was saved, a heartbeat could still renew the old leader's lease.
+	return &replicav1.VoteResponse{Term: reply.Term, Granted: reply.Granted && s.mayElect(request)}, nil
 }
 
 func (s server) Install(stream replicav1.ReplicaService_InstallServer) error {
@@ -189,7 +201,7 @@ func (s server) Install(stream replicav1.ReplicaService_InstallServer) error {
 			ConfigurationIndex: checkpoint.GetConfigurationIndex(),
 			Size:               first.GetSize(),
 		},
-	}, false)
+	})
 	if err != nil {
 		return err
 	}
@@ -223,6 +235,6 @@ func (s server) Campaign(ctx context.Context, request *replicav1.CampaignRequest
 	if request.GetTerm() != s.raft.Load().CurrentTerm() || s.disk.troubled() {
 		return nil, fault.New(fault.Conflict, "member %s cannot take over", s.id)
 	}
-	_, err = ask[raft.TimeoutNowResponse](ctx, s.group, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}}, false)
+	_, err = ask[raft.TimeoutNowResponse](ctx, s.group, raft.RPC{Command: &raft.TimeoutNowRequest{RPCHeader: header}})
 	return &replicav1.CampaignResponse{}, err
 }

@@ -2,13 +2,18 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"io"
+	"log/slog"
+	"time"
 
 	"go.etcd.io/bbolt"
+	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -16,11 +21,22 @@ import (
 // ends with it, since what its user holds in memory may no longer be true.
 var ErrUnknown = status.Error(codes.Unavailable, "the leader stepped down during a write, whose outcome is unknown")
 
+// errWrite is no fault, since a commit that failed may yet be on the disk. The
+// cause names a path, and so is for the log alone.
+var errWrite = status.Error(codes.Unavailable, "a write to its disk failed")
+
 // A Term is the store for as long as one member leads without a break.
 type Term[C proto.Message, R any] struct {
 	store *store.Store[C, R]
 	ctx   context.Context
 	reign *reign // nil in a single node
+
+	log        *slog.Logger
+	complaints rate.Sometimes
+}
+
+func newTerm[C proto.Message, R any](ctx context.Context, file *store.Store[C, R], reign *reign, log *slog.Logger) *Term[C, R] {
+	return &Term[C, R]{store: file, ctx: ctx, reign: reign, log: log, complaints: rate.Sometimes{Interval: time.Second}}
 }
 
 // Context ends when the term does.
@@ -40,7 +56,16 @@ func (t *Term[C, R]) Check() error {
 
 // Apply returns once command is on the disks of a majority and applied here. A
 // command takes effect in the term that it was given to, or not at all.
-func (t *Term[C, R]) Apply(ctx context.Context, command C) (result R, err error) {
+func (t *Term[C, R]) Apply(ctx context.Context, command C) (R, error) {
+	result, err := t.apply(ctx, command)
+	if _, refused := fault.As(err); err == nil || refused || errors.Is(err, ErrUnknown) || errors.Is(err, ctx.Err()) {
+		return result, err
+	}
+	t.complaints.Do(func() { t.log.ErrorContext(ctx, "a write to the disk failed", "error", err) })
+	return result, errWrite
+}
+
+func (t *Term[C, R]) apply(ctx context.Context, command C) (result R, err error) {
 	if t.reign == nil {
 		return t.store.Apply(ctx, command)
 	}

@@ -20,6 +20,8 @@ const (
 	// slowestRate, in bytes a second, adds to the timeout of a large message.
 	slowestRate = 256 << 10
 	chunkSize   = 256 << 10
+	// appendSize bounds a message of several entries, in bytes. Raft only counts them.
+	appendSize  = 1 << 20
 	resendEvery = 50 * time.Millisecond
 )
 
@@ -42,8 +44,8 @@ type ack struct {
 type transport struct {
 	group *group
 	inbox chan raft.RPC
-	// heartbeat answers at once, while the inbox may be waiting for the disk.
-	heartbeat func(raft.RPC)
+	// resigned is the latest term that this member will lead no longer.
+	resigned atomic.Uint64
 }
 
 var _ raft.WithPreVote = (*transport)(nil)
@@ -60,7 +62,11 @@ func (t *transport) Consumer() <-chan raft.RPC                                { 
 func (t *transport) LocalAddr() raft.ServerAddress                            { return raft.ServerAddress(t.group.id) }
 func (t *transport) EncodePeer(id raft.ServerID, _ raft.ServerAddress) []byte { return []byte(id) }
 func (t *transport) DecodePeer(id []byte) raft.ServerAddress                  { return raft.ServerAddress(id) }
-func (t *transport) SetHeartbeatHandler(handle func(raft.RPC))                { t.heartbeat = handle }
+
+// SetHeartbeatHandler declines Raft's fast path, which changes the term behind the
+// back of its main loop. A deposed leader could then log entries under its
+// successor's term, and keep them in place of the real ones.
+func (t *transport) SetHeartbeatHandler(func(raft.RPC)) {}
 
 // AppendEntriesPipeline is not offered: entries that wait share the next message
 // and the follower's next sync.
@@ -70,42 +76,58 @@ func (t *transport) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (ra
 
 func (t *transport) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *raft.AppendEntriesRequest, reply *raft.AppendEntriesResponse) error {
 	link := t.group.links[id]
-	request := &replicav1.AppendRequest{
-		Route:       t.group.route(link),
-		Term:        args.Term,
-		Previous:    &replicav1.Position{Term: args.PrevLogTerm, Index: args.PrevLogEntry},
-		CommitIndex: args.LeaderCommitIndex,
+	previous := &replicav1.Position{Term: args.PrevLogTerm, Index: args.PrevLogEntry}
+	for rest := args.Entries; ; {
+		entries, size := firstEntries(rest)
+		response, err := t.deliver(link, size, &replicav1.AppendRequest{
+			Route: t.group.route(link), Term: args.Term, Previous: previous, Entries: entries, CommitIndex: args.LeaderCommitIndex,
+		})
+		if err != nil {
+			return err
+		}
+		if rest = rest[len(entries):]; len(rest) == 0 || !response.GetSuccess() {
+			*reply = raft.AppendEntriesResponse{Term: response.GetTerm(), LastLog: response.GetLastIndex(), Success: response.GetSuccess(), NoRetryBackoff: response.GetRetryAtOnce()}
+			return nil
+		}
+		previous = entries[len(entries)-1].GetPosition()
 	}
-	var size int64
-	for _, log := range args.Entries {
+}
+
+// firstEntries returns as many of logs as fit in one message, and their size.
+func firstEntries(logs []*raft.Log) (entries []*replicav1.Entry, size int64) {
+	for _, log := range logs {
+		if len(entries) > 0 && size+int64(len(log.Data)) > appendSize {
+			break
+		}
 		size += int64(len(log.Data))
-		request.Entries = append(request.Entries, &replicav1.Entry{
+		entries = append(entries, &replicav1.Entry{
 			Position: &replicav1.Position{Term: log.Term, Index: log.Index}, Type: uint32(log.Type), Data: log.Data, Extensions: log.Extensions,
 		})
 	}
-	for {
-		if t.group.disk.troubled() {
-			// Raft may be too stuck to hand over. Silence makes the others elect.
-			return t.group.cannotWrite()
-		}
+	return entries, size
+}
+
+// deliver repeats any message but a heartbeat while the member leads. Told of the
+// failures, Raft would back off for up to 10 s, and a member that came back would be
+// no help for that long.
+func (t *transport) deliver(link *link, size int64, request *replicav1.AppendRequest) (*replicav1.AppendResponse, error) {
+	for request.GetTerm() > t.resigned.Load() {
 		asked := time.Now()
 		ctx, cancel := timeout(size)
 		response, err := link.client.Append(ctx, request)
 		cancel()
 		if err == nil {
 			if response.GetSuccess() && isHeartbeat(request) {
-				link.acked.Store(&ack{term: args.Term, asked: asked})
+				link.acked.Store(&ack{term: request.GetTerm(), asked: asked})
 			}
-			*reply = raft.AppendEntriesResponse{Term: response.GetTerm(), LastLog: response.GetLastIndex(), Success: response.GetSuccess(), NoRetryBackoff: response.GetRetryAtOnce()}
-			return nil
+			return response, nil
 		}
-		// Told of the failures, Raft would back off for up to 10 s, and a member that
-		// came back would be no help for that long.
-		if isHeartbeat(request) || !t.leads(args.Term) {
-			return errors.New(fault.Message(err))
+		if isHeartbeat(request) || !t.leads(request.GetTerm()) {
+			return nil, errors.New(fault.Message(err))
 		}
 		time.Sleep(resendEvery)
 	}
+	return nil, errors.New("this member has resigned")
 }
 
 func isHeartbeat(request *replicav1.AppendRequest) bool {
@@ -146,7 +168,7 @@ func (t *transport) canvass(id raft.ServerID, request *replicav1.VoteRequest) (*
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, args *raft.InstallSnapshotRequest, reply *raft.InstallSnapshotResponse, data io.Reader) error {
-	link := t.group.links[id]
+	link, began := t.group.links[id], time.Now()
 	ctx, cancel := timeout(args.Size + 10*slowestRate) // checking the file takes time too
 	defer cancel()
 	stream, err := link.client.Install(ctx)
@@ -175,6 +197,10 @@ func (t *transport) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, args
 	}
 	response, err := stream.CloseAndRecv()
 	reply.Term, reply.Success = response.GetTerm(), response.GetSuccess()
+	if reply.Success {
+		// The member gets as long again to fetch what was written meanwhile.
+		t.group.checkpoints.heldUntil.Store(new(time.Now().Add(time.Since(began))))
+	}
 	return err
 }
 

@@ -2,17 +2,13 @@ package session
 
 import (
 	"context"
-	"errors"
 
 	"go.etcd.io/bbolt"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
-	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/services/session/internal/ledger"
 )
 
@@ -21,15 +17,8 @@ import (
 func (s *incumbent) commit(ctx context.Context, command *sessionv1.Command) (ledger.Result, error) {
 	command.Now = timestamppb.Now()
 	result, err := s.store.Apply(ctx, command)
-	if _, refused := fault.As(err); refused || errors.Is(err, replica.ErrUnknown) || err != nil && errors.Is(err, ctx.Err()) {
-		return result, err
-	}
 	if err != nil {
-		message := command.ProtoReflect()
-		kind := message.WhichOneof(message.Descriptor().Oneofs().ByName("kind"))
-		s.config.Log.ErrorContext(ctx, "a write to the shard's file failed", "command", string(kind.Name()), "error", err)
-		// Not a fault, since a commit that failed may yet be on the disk.
-		return result, status.Errorf(codes.Unavailable, "shard %s could not write to its disk", s.config.Name)
+		return result, err
 	}
 	// The change stands even if its caller has gone, so holders must hear of it.
 	return result, s.announce(context.WithoutCancel(ctx), result)
