@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -16,6 +17,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
+
+// endless is the number of steps in a call that ends only by being cancelled.
+const endless = math.MaxInt32
 
 // A client is one user, who does one random thing after another.
 type client struct {
@@ -105,10 +109,12 @@ func (c *client) open() {
 	}
 }
 
-func (c *client) newCall(s *session, steps int) request {
+func (c *client) newCall(s *session, steps int) request { return c.newCallOn(c.anyEdge(), s, steps) }
+
+func (c *client) newCallOn(edge *stack.Process, s *session, steps int) request {
 	c.calls++
 	name := fmt.Sprintf("%s-call%d", c.user.name, c.calls)
-	q := s.request(history.Call, c.anyEdge(), http.MethodPost, wire.Tool("drip", fmt.Sprintf(`{"count":%d,"text":%q}`, steps, name)))
+	q := s.request(history.Call, edge, http.MethodPost, wire.Tool("drip", fmt.Sprintf(`{"count":%d,"text":%q}`, steps, name)))
 	q.Call, q.Steps = name, steps
 	return q
 }
@@ -142,6 +148,7 @@ func (c *client) intrude(s *session) {
 	stolen := &session{id: s.id, owner: c.intruder, streams: s.streams}
 	c.do(stolen.ping(c.anyEdge()))
 	c.replay(stolen)
+	c.do(stolen.request(history.Delete, c.anyEdge(), http.MethodDelete, ""))
 }
 
 func (c *client) delete(s *session) {
@@ -159,19 +166,29 @@ func (c *client) revoke(s *session) {
 	}
 	c.user.token = stack.Token{}
 	c.live = slices.DeleteFunc(c.live, func(other *session) bool { return other.owner.token == token })
-	call := c.newCall(s, 150)
+	call := c.newCall(s, endless)
 	c.background.Go(func() { c.do(call) })
 	c.pingEverywhere(s)
 	time.Sleep(between(c.random, 0, 100*time.Millisecond))
 
-	q := c.cluster.admin(c.anyEdge(), http.MethodDelete, "/v1/tokens/"+token.ID, "")
-	q.Kind, q.Token = history.Revoke, token.ID
-	if c.do(q).Accepted() {
+	if c.revokeToken(token) {
 		for _, other := range c.all {
 			other.revoked = other.revoked || other.owner.token == token
 		}
 	}
 	c.pingEverywhere(s)
+}
+
+// revokeToken tries again through an outage, as an operator would.
+func (c *client) revokeToken(token stack.Token) (acknowledged bool) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(retryPause) {
+		q := c.cluster.admin(c.anyEdge(), http.MethodDelete, "/v1/tokens/"+token.ID, "")
+		q.Kind, q.Token = history.Revoke, token.ID
+		if p := c.do(q); p.Status != 0 && p.Status < http.StatusInternalServerError {
+			return p.Accepted()
+		}
+	}
+	return false
 }
 
 // pingEverywhere does not wait, so that an edge that is cut off does not hold the client up.
@@ -184,22 +201,30 @@ func (c *client) pingEverywhere(s *session) {
 // audit reads back, from a recovered cluster, all that the client was promised.
 func (c *client) audit() {
 	decided := func(p reply) bool { return p.Status != 0 && p.Status != http.StatusServiceUnavailable }
+	refused := func(p reply) bool { return decided(p) && !p.Accepted() }
 	for _, s := range c.all {
 		for _, edge := range c.cluster.Edges {
-			c.insist(s.ping(edge), decided)
+			c.insist(func() request { return s.ping(edge) }, decided)
 		}
 		if s.revoked {
 			q := c.cluster.admin(c.anyEdge(), http.MethodGet, "/v1/sessions/"+s.id, "")
 			q.Kind, q.Token, q.Session = history.Inspect, s.owner.token.ID, s.id
-			c.insist(q, func(p reply) bool { return p.Status == http.StatusNotFound })
+			c.insist(func() request { return q }, func(p reply) bool { return p.Status == http.StatusNotFound })
 		}
 	}
 	for _, s := range c.live {
 		for _, old := range s.streams {
-			c.insist(s.resume(c.anyEdge(), old, old.cursors[0]), func(p reply) bool {
-				return p.Answered() || decided(p) && !p.Accepted()
-			})
+			c.insist(func() request { return s.resume(c.anyEdge(), old, old.cursors[0]) },
+				func(p reply) bool { return p.Answered() || refused(p) })
 		}
+	}
+	if len(c.live) == 0 {
+		return
+	}
+	// The oldest session has been through the most.
+	for _, edge := range c.cluster.Edges {
+		c.insist(func() request { return c.newCallOn(edge, c.live[0], 1) },
+			func(p reply) bool { return p.Succeeded() || refused(p) })
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -71,6 +70,7 @@ func testUnderFaults(t *testing.T, members int) {
 	})
 	stop()
 	work.Wait()
+	uncancelled := c.awaitCancellations(t)
 
 	// Whatever the audit finds has then come from the disks.
 	s.note("kill and restart every process")
@@ -88,6 +88,7 @@ func testUnderFaults(t *testing.T, members int) {
 	work.Wait()
 
 	h := gather(t, c, r, users[0].intruder)
+	h.Uncancelled = uncancelled
 	t.Logf("%d faults %v; %d requests, of which these succeeded under faults: %v; %d files checked",
 		s.total, s.counts, len(h.Ops), h.Traffic(), stopAndCheckFiles(t, c))
 	reportViolations(t, history.Check(h))
@@ -111,18 +112,12 @@ func newClients(t *testing.T, c *cluster, r *recorder) []*client {
 	return all
 }
 
-var journaledCall = regexp.MustCompile(`"text":"(user\d+-call\d+)"`)
-
 // gather adds what the server and the logs saw to what the clients did.
 func gather(t *testing.T, c *cluster, r *recorder, someone user) history.History {
-	journal := c.Fixture.Journal.Text()
-	h := history.History{Ops: r.ops, Secrets: r.secrets, Runs: map[string]int{}, Outputs: map[string]string{
-		"the server's input":       journal,
+	h := history.History{Ops: r.ops, Secrets: r.secrets, Runs: c.runs(t), Outputs: map[string]string{
+		"the server's input":       c.Fixture.Journal.Text(),
 		"the server's environment": c.Client(t, someone.token).Open().Call("env", ""),
 	}}
-	for _, match := range journaledCall.FindAllStringSubmatch(journal, -1) {
-		h.Runs[match[1]]++
-	}
 	for _, p := range c.Processes {
 		h.Outputs["the log of "+p.Name] = p.Log.Text() + p.Stdout.Text()
 	}

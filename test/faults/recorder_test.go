@@ -20,8 +20,11 @@ import (
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
 
-// patience is far longer than any fault and the recovery from it.
-const patience = time.Minute
+const (
+	// patience is far longer than any fault and the recovery from it.
+	patience   = time.Minute
+	retryPause = 100 * time.Millisecond
+)
 
 // A recorder sends requests, and keeps the history of what came back.
 type recorder struct {
@@ -78,17 +81,17 @@ func (r *recorder) do(q request) reply {
 	return p
 }
 
-// insist repeats a request until its reply is good or patience runs out, and
-// records every attempt. Only the last one counts as settled.
-func (r *recorder) insist(q request, good func(reply) bool) reply {
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		p := r.try(q, patience)
+// insist sends requests until a reply is good or patience runs out, and records
+// them. Only the last one counts as settled.
+func (r *recorder) insist(next func() request, good func(reply) bool) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(retryPause) {
+		p := r.try(next(), patience)
 		p.Settled = good(p) || time.Now().After(deadline)
-		if p.Settled || q.Kind != history.Inspect {
+		if p.Settled || p.Kind != history.Inspect {
 			r.record(p.Op)
 		}
 		if p.Settled {
-			return p
+			return
 		}
 	}
 }

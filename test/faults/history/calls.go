@@ -21,6 +21,9 @@ func (c *checker) checkCalls(h History) {
 			c.checkRuns(op, h.Runs[op.Call])
 			c.checkReplays(byCall[op.Call])
 			c.checkAnswered(op, byCall[op.Call])
+			if slices.Contains(h.Uncancelled, op.Call) && c.revoked.of(op.Token).acknowledged != never {
+				c.report(RevokedMeansGone, op, "a revoked token's call was not cancelled")
+			}
 		}
 	}
 }

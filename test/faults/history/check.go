@@ -32,13 +32,18 @@ func (v Violation) String() string {
 	return fmt.Sprintf("broken promise %q: %s", v.Promise, v.Evidence)
 }
 
-// Check returns every violation in a history.
+// Check returns every violation in a history whose ops are in the order that they ended.
 func Check(h History) []Violation {
 	c := newChecker(h.Ops)
 	for _, op := range h.Ops {
-		if op.Kind == Inspect {
+		switch op.Kind {
+		case Inspect:
 			c.checkDropped(op)
-		} else if op.Kind != Revoke {
+		case Revoke:
+			if op.Status == http.StatusNotFound {
+				c.report(Durable, op, "a token is lost")
+			}
+		default:
 			c.checkRefusal(op)
 			c.checkAcceptance(op)
 		}
@@ -93,7 +98,7 @@ func newChecker(ops []Op) *checker {
 		switch {
 		case op.Kind == Revoke:
 			c.revoked.add(op.Token, op)
-		case op.Kind == Delete:
+		case op.Kind == Delete && !c.isIntrusion(op):
 			c.deleted.add(op.Session, op)
 		case op.Kind == Open && op.Accepted():
 			c.opened[op.Session] = op
@@ -123,6 +128,9 @@ func (c *checker) checkRefusal(op Op) {
 	entitled := !c.isIntrusion(op) && op.End < c.mayEndAt(op.Session)
 	switch {
 	case op.Accepted():
+		if op.Settled && entitled && op.Kind == Call && !op.Succeeded() {
+			c.report(AnyEdge, op, "an edge of a recovered cluster does not get a call its result")
+		}
 	case op.Status == 0 || op.Status == http.StatusServiceUnavailable:
 		if op.Settled && entitled {
 			c.report(AnyEdge, op, "an edge of a recovered cluster does not serve a session")

@@ -43,11 +43,12 @@ func TestCheck(t *testing.T) {
 
 	// Each history begins with an Open at second 0.
 	tests := []struct {
-		name   string
-		ops    []Op
-		runs   int
-		output string
-		want   Promise
+		name        string
+		ops         []Op
+		runs        int
+		output      string
+		uncancelled []string
+		want        Promise
 	}{
 		{name: "outages", ops: []Op{op(1, Ping, 503), op(2, Ping, 0), call(3, 503), op(4, Ping, 200).settled()}},
 		{name: "a call resumed and replayed", runs: 1, ops: []Op{begun, resume(2, 200, 1, step(2), step(3), result), resume(3, 200, 2, step(3), result)}},
@@ -61,9 +62,12 @@ func TestCheck(t *testing.T) {
 
 		{name: "a lost session", ops: []Op{op(1, Ping, 404)}, want: Durable},
 		{name: "a session lost before its DELETE", ops: []Op{op(1, Ping, 404), op(2, Delete, 404)}, want: Durable},
+		{name: "a lost token", ops: []Op{op(1, Revoke, 404)}, want: Durable},
+		{name: "a session that a stranger's refused DELETE ended", ops: []Op{op(1, Delete, 404).byBob(), op(2, Ping, 404)}, want: Durable},
 		{name: "a lost event", runs: 1, ops: []Op{whole, resume(2, 400, 1)}, want: Durable},
 		{name: "a rewritten event", runs: 1, ops: []Op{whole, resume(2, 200, 1, failure)}, want: Durable},
 		{name: "an edge that stays down", ops: []Op{op(1, Ping, 200).settled(), op(2, Ping, 503).settled()}, want: AnyEdge},
+		{name: "calls that go on failing", ops: []Op{call(1, 200, failure).settled()}, want: AnyEdge},
 		{name: "a passing 404", ops: []Op{op(1, Ping, 404), op(2, Ping, 200)}, want: HonestStatus},
 		{name: "a 401 before the revoke", ops: []Op{op(1, Ping, 401), op(2, Revoke, 200)}, want: HonestStatus},
 		{name: "a 500", ops: []Op{op(1, Ping, 500)}, want: HonestStatus},
@@ -72,6 +76,7 @@ func TestCheck(t *testing.T) {
 		{name: "a deleted session accepted", ops: []Op{op(1, Delete, 204), op(2, Ping, 200)}, want: RevokedMeansGone},
 		{name: "a stream that outlives a revoke", runs: 1, ops: []Op{call(1, 200, step(1), late), op(2, Revoke, 200)}, want: RevokedMeansGone},
 		{name: "a session that outlives a revoke", ops: []Op{op(1, Revoke, 200), op(2, Inspect, 200)}, want: RevokedMeansGone},
+		{name: "a call that outlives a revoke", runs: 1, ops: []Op{begun, op(2, Revoke, 200)}, uncancelled: []string{"c"}, want: RevokedMeansGone},
 		{name: "a gap", runs: 1, ops: []Op{begun, resume(2, 200, 1, step(3), result)}, want: Resumable},
 		{name: "a repeat", runs: 1, ops: []Op{call(1, 200, step(1), step(1), failure)}, want: Resumable},
 		{name: "a gap before the result", runs: 1, ops: []Op{begun, resume(2, 200, 1, step(2), result)}, want: Resumable},
@@ -82,6 +87,7 @@ func TestCheck(t *testing.T) {
 		{name: "no answer", runs: 1, ops: []Op{begun, resume(2, 200, 1, step(2))}, want: AtMostOnce},
 		{name: "a request that hangs", ops: []Op{call(1, 0).ending(TimedOut)}, want: AtMostOnce},
 		{name: "a stranger served", ops: []Op{op(1, Ping, 200).byBob()}, want: Private},
+		{name: "a stranger's DELETE", ops: []Op{op(1, Delete, 204).byBob()}, want: Private},
 		{name: "a stranger's replay", runs: 1, ops: []Op{whole, resume(2, 200, 3, result).byBob()}, want: Private},
 		{name: "another call's message", runs: 1, ops: []Op{call(1, 200, Event{Call: "other"})}, want: Private},
 		{name: "a logged secret", output: "token=hunter2", want: Private},
@@ -89,8 +95,8 @@ func TestCheck(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			violations := Check(History{
-				Ops:  append([]Op{op(0, Open, 200)}, test.ops...),
-				Runs: map[string]int{"c": test.runs}, Outputs: map[string]string{"a log": test.output}, Secrets: []string{"hunter2"},
+				Ops:         append([]Op{op(0, Open, 200)}, test.ops...),
+				Uncancelled: test.uncancelled, Runs: map[string]int{"c": test.runs}, Outputs: map[string]string{"a log": test.output}, Secrets: []string{"hunter2"},
 			})
 			unwanted := slices.ContainsFunc(violations, func(v Violation) bool { return v.Promise != test.want })
 			if unwanted || test.want != "" && len(violations) == 0 {

@@ -12,9 +12,11 @@ type History struct {
 	Ops []Op
 	// Runs says how often the server received each call.
 	Runs map[string]int
+	// Uncancelled has the calls that the server went on with, long after the last fault.
+	Uncancelled []string
 	// Outputs has the text of each place that must hold none of Secrets.
-	Outputs map[string]string `json:"-"`
-	Secrets []string          `json:"-"`
+	Outputs map[string]string
+	Secrets []string
 }
 
 // A Kind is what a request asks for.
@@ -91,6 +93,9 @@ func (o Op) Accepted() bool { return o.Status/100 == 2 }
 
 // Answered reports whether the response reached its call's result or error.
 func (o Op) Answered() bool { return len(o.Events) > 0 && o.Events[len(o.Events)-1].IsAnswer() }
+
+// Succeeded reports whether the response reached its call's result.
+func (o Op) Succeeded() bool { return o.Answered() && o.Events[len(o.Events)-1].Error == "" }
 
 func (o Op) String() string {
 	return fmt.Sprintf("%s on %s from %v to %v (token %s, session %s, call %q) got status %d and %d events, %s %s",
