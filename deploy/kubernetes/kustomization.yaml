@@ -9,7 +9,7 @@ labels:
 resources:
   - namespace.yaml
   - auth.yaml
-  - session.yaml
+  - session
   - dispatch.yaml
   - edge.yaml
   - network-policies.yaml

@@ -63,7 +63,7 @@ spec:
       ports:
         - port: grpc
 ---
-# Every other role calls auth.
+# Every role calls auth, and the members of an auth group call each other.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -77,6 +77,6 @@ spec:
         - podSelector:
             matchLabels: {app.kubernetes.io/name: holdfast}
             matchExpressions:
-              - {key: app.kubernetes.io/component, operator: In, values: [edge, dispatch, session]}
+              - {key: app.kubernetes.io/component, operator: In, values: [edge, dispatch, auth, session]}
       ports:
         - port: grpc

@@ -23,6 +23,8 @@ import (
 
 var standIns = flag.Bool("stand-ins", false, "make the base images from this machine's programs, for an engine that cannot pull")
 
+var replicated = flag.Bool("replicated", false, "also run the replicated stack, which has twelve members")
+
 // TestCompose takes one stack through its steps, each of which builds on the last.
 func TestCompose(t *testing.T) {
 	if *standIns {
@@ -37,6 +39,7 @@ func TestCompose(t *testing.T) {
 		{"OneSessionUsesBothEdges", p.testBalance},
 		{"GrpcurlReachesEachShard", p.testGrpcurl},
 		{"SessionsOutliveEveryContainer", p.testRestarts},
+		{"GrowsIntoGroups", p.testReplicated},
 		{"TwelveStepWalk", p.testWalk},
 		{"NodeServerGetsItsKey", p.testNode},
 		{"OwnGoBuild", p.testGoBuild},
@@ -124,6 +127,38 @@ func awaitService(t *testing.T, session *wire.Session) {
 		response, err := session.TryPost(wire.Tool("counter", `{"by":0}`))
 		return err == nil && response.Status < http.StatusInternalServerError && !response.Want(http.StatusOK).Reply().Failed()
 	})
+}
+
+func (p *project) testReplicated(t *testing.T) {
+	const files = "COMPOSE_FILE=docker-compose.yml:docker-compose.replicated.yml"
+	p.variables = []string{files}
+	if services := lines(p.compose(t, "config", "--services")); !slices.Contains(services, "session-c-3") {
+		t.Errorf("the override has only %v", services)
+	}
+	if !*replicated {
+		t.Skip("the override is valid; -replicated runs it")
+	}
+	session := p.user(t, "dave").Open()
+	countTo := func(want string) {
+		t.Helper()
+		awaitService(t, session)
+		if got := session.Call("counter", ""); got != want {
+			t.Fatalf("the session counts %s, want %s", got, want)
+		}
+	}
+	countTo("1")
+	p.up(t, files)
+	countTo("2")
+	for _, first := range []string{"auth", "session-a", "session-b", "session-c"} {
+		p.compose(t, "kill", first)
+		p.compose(t, "rm", "--force", first)
+		docker(t, "volume", "rm", p.name+"_"+first)
+	}
+	countTo("3")
+	p.up(t, files)
+	p.compose(t, "kill", "auth-2", "session-a-2", "session-b-2", "session-c-2")
+	countTo("4")
+	p.compose(t, "down", "--volumes")
 }
 
 func (p *project) testWalk(t *testing.T) {

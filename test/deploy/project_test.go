@@ -31,7 +31,7 @@ func newProject(t *testing.T) *project {
 		if t.Failed() {
 			t.Log(p.compose(t, "logs", "--tail", "20"))
 		}
-		p.compose(t, "down", "--volumes")
+		p.compose(t, "down", "--volumes", "--remove-orphans")
 	})
 	return p
 }

@@ -4,6 +4,7 @@ package kubernetes_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -19,14 +20,18 @@ type object struct {
 	Kind     string
 	Metadata struct{ Name string }
 	Data     map[string]string
-	Spec     struct{ Template struct{ Spec pod } }
+	Spec     struct {
+		Replicas    int
+		ServiceName string
+		Template    struct{ Spec pod }
+	}
 }
 
 type pod struct {
 	TerminationGracePeriodSeconds int
 	Containers                    []struct {
 		Args    []string
-		Env     []struct{ Name string }
+		Env     []struct{ Name, Value string }
 		EnvFrom []struct{ ConfigMapRef struct{ Name string } }
 	}
 }
@@ -47,6 +52,16 @@ func TestManifests(t *testing.T) {
 
 	t.Run("the binary takes their settings", func(t *testing.T) { checkSettings(t, holdfast, list.Items) })
 	t.Run("dispatch has time to drain", func(t *testing.T) { checkDrainTime(t, list.Items) })
+	t.Run("the replicated overlay", func(t *testing.T) {
+		overlay, err := api.kubectl(t, "", "kustomize", folder+"-replicated")
+		check(t, err)
+		accepted, err := api.dryRun(t, overlay)
+		check(t, err)
+		var list struct{ Items []object }
+		check(t, json.Unmarshal([]byte(accepted), &list))
+		checkSettings(t, holdfast, list.Items)
+		checkGroups(t, list.Items)
+	})
 	for _, broken := range []struct{ name, old, new, want string }{
 		{"an unknown field", "readinessProbe:", "readynessProbe:", "readynessProbe"},
 		{"a bad value", "containerPort: 8080", "containerPort: 80800", "between 1 and 65535"},
@@ -97,6 +112,41 @@ func checkSettings(t *testing.T, holdfast string, objects []object) {
 	}
 }
 
+// checkGroups compares the members' and the callers' lists with the pods that there will be.
+func checkGroups(t *testing.T, objects []object) {
+	shared := find(t, objects, func(o object) bool { return o.Kind == "ConfigMap" })
+	var auth string
+	var shards []string
+	for _, set := range objects {
+		if set.Kind != "StatefulSet" {
+			continue
+		}
+		find(t, objects, func(o object) bool { return o.Kind == "Service" && o.Metadata.Name == set.Spec.ServiceName })
+		var addresses, peers []string
+		for i := range set.Spec.Replicas {
+			name := fmt.Sprintf("%s-%d", set.Metadata.Name, i)
+			address := name + "." + set.Spec.ServiceName + ":9090"
+			addresses, peers = append(addresses, address), append(peers, name+"="+address)
+		}
+		container, env := set.Spec.Template.Spec.Containers[0], make(map[string]string)
+		for _, variable := range container.Env {
+			env[variable.Name] = variable.Value
+		}
+		if _, hasID := env["HOLDFAST_RAFT_ID"]; !hasID || env["HOLDFAST_RAFT_PEERS"] != strings.Join(peers, ",") ||
+			container.EnvFrom[0].ConfigMapRef.Name != shared.Metadata.Name {
+			t.Errorf("%s runs %+v, want the peers %v", set.Metadata.Name, container, peers)
+		}
+		if container.Args[0] == "auth" {
+			auth = strings.Join(addresses, ",")
+		} else {
+			shards = append(shards, env["HOLDFAST_NAME"]+"="+strings.Join(addresses, "+"))
+		}
+	}
+	if shared.Data["HOLDFAST_AUTH"] != auth || shared.Data["HOLDFAST_SHARDS"] != strings.Join(shards, ",") {
+		t.Errorf("callers have %v, want %s and %v", shared.Data, auth, shards)
+	}
+}
+
 func checkDrainTime(t *testing.T, objects []object) {
 	dispatch := workload(t, objects, "dispatch")
 	for _, arg := range dispatch.Containers[0].Args {
@@ -119,7 +169,7 @@ func flagFor(variable string) string {
 func workload(t *testing.T, objects []object, role string) pod {
 	t.Helper()
 	return find(t, objects, func(o object) bool {
-		return o.Metadata.Name == role && len(o.Spec.Template.Spec.Containers) > 0
+		return strings.HasPrefix(o.Metadata.Name, role) && len(o.Spec.Template.Spec.Containers) > 0
 	}).Spec.Template.Spec
 }
 
