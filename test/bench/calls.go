@@ -4,7 +4,7 @@ var calls = workload{name: "calls", step: (*client).echo, units: 1}
 
 func measureCalls(l *lab) error {
 	servers, err := l.start(serveShared, serveModern, serveTranslated, mcpProxy, serveSession, supergateway,
-		rolesShared, rolesModern, rolesTranslated, goSDK, mcpGo, netHTTP)
+		rolesShared, rolesModern, rolesTranslated, replicatedShared, goSDK, mcpGo, netHTTP)
 	if err != nil {
 		return err
 	}
@@ -28,7 +28,7 @@ func measureCalls(l *lab) error {
 }
 
 func measureSessions(l *lab) error {
-	servers, err := l.start(serveShared, rolesShared, goSDK, mcpGo)
+	servers, err := l.start(serveShared, rolesShared, replicatedShared, goSDK, mcpGo)
 	if err != nil {
 		return err
 	}

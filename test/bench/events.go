@@ -13,7 +13,7 @@ import (
 
 func measureEvents(l *lab) error {
 	const burst = 500
-	servers, err := l.start(serveSession, rolesSession)
+	servers, err := l.start(serveSession, rolesSession, replicatedSession)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,36 @@ func startRoles(isolation string, echoFlags ...string) func(*lab) (*server, erro
 	}
 }
 
+// startReplicated is startRoles with auth and the shard as groups of three.
+func startReplicated(isolation string) func(*lab) (*server, error) {
+	return func(l *lab) (*server, error) {
+		listen, dispatch := l.address(), l.address()
+		auths, members := []string{l.address(), l.address(), l.address()}, []string{l.address(), l.address(), l.address()}
+		auth, shards := "--auth="+strings.Join(auths, ","), "--shards=a="+strings.Join(members, "+")
+		return l.startHoldfast(listen, slices.Concat(
+			l.raftGroup("auth", auths, shards),
+			l.raftGroup("session", members, auth, shards, "--name", "a"),
+			[]role{
+				{"dispatch", []string{"dispatch", "--grpc-listen", dispatch, auth, shards, "--isolation", isolation, "--", l.echo}},
+				{"edge", []string{"edge", "--grpc-listen", l.address(), auth, shards, "--dispatch", dispatch, "--listen", listen}},
+			})...)
+	}
+}
+
+func (l *lab) raftGroup(subcommand string, addresses []string, flags ...string) []role {
+	members, peers := make([]role, len(addresses)), make([]string, len(addresses))
+	for i, address := range addresses {
+		members[i].name = fmt.Sprint(subcommand, i)
+		peers[i] = members[i].name + "=" + address
+	}
+	for i, address := range addresses {
+		members[i].args = append([]string{
+			subcommand, "--grpc-listen", address, "--data", l.folder(), "--raft-id", members[i].name, "--raft-peers", strings.Join(peers, ","),
+		}, flags...)
+	}
+	return members
+}
+
 // startHoldfast starts roles, the last of which is the edge that serves listen.
 func (l *lab) startHoldfast(listen string, roles ...role) (*server, error) {
 	s := &server{address: listen, adminToken: rand.Text()}

@@ -13,7 +13,7 @@ import (
 func measureRevoke(l *lab) error {
 	const count = 1000
 	heading(fmt.Sprintf("Revoking a token with %d streaming sessions", count), "Subject", "ms to the last stream's end", "Slowest round", "ms to the reply")
-	return l.alone([]subject{serveShared, rolesShared}, func(s *server) error {
+	return l.alone([]subject{serveShared, rolesShared, replicatedShared}, func(s *server) error {
 		var ended, answered []time.Duration
 		for range l.rounds {
 			doomed, err := s.newToken("doomed")

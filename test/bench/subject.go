@@ -26,6 +26,9 @@ var (
 	rolesShared  = subject{name: "roles/shared", start: startRoles("shared")}
 	rolesSession = subject{name: "roles/session", start: startRoles("session")}
 
+	replicatedShared  = subject{name: "replicated/shared", start: startReplicated("shared")}
+	replicatedSession = subject{name: "replicated/session", start: startReplicated("session")}
+
 	serveModern     = subject{name: "serve/modern", start: startServe("shared", "-modern"), modern: true}
 	serveTranslated = subject{name: "serve/translated", start: startServe("shared"), modern: true}
 	rolesModern     = subject{name: "roles/modern", start: startRoles("shared", "-modern"), modern: true}
