@@ -13,6 +13,7 @@ import (
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
 func shardsCommand() *cobra.Command {
@@ -63,8 +64,10 @@ func locateSession(ctx context.Context, c *adminClient, session string, mutual m
 	if found.GetMutualTls() {
 		transport = mutual.grpcurlFlags()
 	}
-	grpcurl := fmt.Sprintf(`grpcurl %s -H "authorization: Bearer "%s -d '{"session": "%s"}' %s %s`,
-		transport, token, found.GetHandle(), shellescape.Quote(found.GetShard().GetAddress()), sessionv1.SessionService_GetSession_FullMethodName[1:])
+	grpcurl := atLeader(found.GetShard().GetAddress(), func(member string) string {
+		return fmt.Sprintf(`grpcurl %s -H "authorization: Bearer "%s -d '{"session": "%s"}' %s %s`,
+			transport, token, found.GetHandle(), member, sessionv1.SessionService_GetSession_FullMethodName[1:])
+	})
 	if c.json {
 		object, err := asJSON(&found)
 		if err != nil {
@@ -75,6 +78,16 @@ func locateSession(ctx context.Context, c *adminClient, session string, mutual m
 	_, err = fmt.Fprintf(c.out, "Session %s is in slot %d, on shard %s at %s. To read it:\n\n%s\n",
 		found.GetHandle(), found.GetSlot(), found.GetShard().GetName(), found.GetShard().GetAddress(), grpcurl)
 	return err
+}
+
+// atLeader returns a shell command that tries a group's members in turn, since only
+// the leader answers. command is given a shell word for a member's address.
+func atLeader(address string, command func(member string) string) string {
+	members := rpc.Members(address)
+	if len(members) == 1 {
+		return command(shellescape.Quote(address))
+	}
+	return fmt.Sprintf("for member in %s; do %s && break; done", shellescape.QuoteCommand(members), command(`"$member"`))
 }
 
 // adminTokenForShell returns a shell word for the admin token. It shows the token
