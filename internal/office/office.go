@@ -75,10 +75,9 @@ func (o *Office[C, R, I]) Run(ctx context.Context) error {
 	for {
 		if o.current.Load() == nil {
 			// A tenure that begins as ctx ends is run too, since that ends its streams.
-			if err := o.take(ctx); err != nil {
-				if ctx.Err() != nil {
-					return nil
-				}
+			if err := o.take(ctx); ctx.Err() != nil && o.current.Load() == nil {
+				return nil
+			} else if err != nil {
 				return err
 			}
 			telemetry.Terms.Inc()
