@@ -1,4 +1,4 @@
-//go:build faults
+//go:build faults && linux
 
 package faults
 
@@ -7,12 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
 	"net/http"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 
 	"go.etcd.io/bbolt"
@@ -26,13 +23,10 @@ type cluster struct {
 	*stack.Stack
 	network    *network.Network
 	adminToken string
-
-	mu   sync.Mutex
-	pids map[string]int
 }
 
 func startCluster(t *testing.T, members int) *cluster {
-	c := &cluster{adminToken: rand.Text(), pids: map[string]int{}}
+	c := &cluster{adminToken: rand.Text()}
 	c.Stack = stack.Cluster(t, stack.Options{
 		Program: stack.HoldfastNoRace, Binary: *binary, Unstarted: true,
 		Dispatchers: 2, AuthMembers: members, ShardMembers: members,
@@ -43,7 +37,7 @@ func startCluster(t *testing.T, members int) *cluster {
 			stack.Edge:    {"--anonymous-rate-limit=off"},
 		},
 	})
-	c.network = network.New(t, c.identify)
+	c.network = network.New(t)
 	for _, p := range c.Processes {
 		private := stack.Reserve(t)
 		p.Args[slices.Index(p.Args, "--grpc-listen")+1] = private
@@ -53,18 +47,9 @@ func startCluster(t *testing.T, members int) *cluster {
 	return c
 }
 
-func (c *cluster) identify(accepted net.Conn) string {
-	c.mu.Lock()
-	pids := maps.Clone(c.pids)
-	c.mu.Unlock()
-	return network.Dialer(accepted, pids)
-}
-
 func (c *cluster) launch(t *testing.T, p *stack.Process) {
-	c.mu.Lock() // so that the process is known by its first connection
-	defer c.mu.Unlock()
 	p.Launch(t)
-	c.pids[p.Name] = p.PID()
+	c.network.Name(p.Name, p.PID())
 }
 
 func (c *cluster) start(t *testing.T) {

@@ -1,4 +1,4 @@
-//go:build faults
+//go:build faults && linux
 
 // Package faults runs clients against a cluster of real processes while it kills,
 // pauses, parts and wipes them, and then checks what the clients saw.
@@ -14,7 +14,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -35,11 +34,8 @@ var (
 	binary   = flag.String("binary", "", "the holdfast binary, in place of one built from this tree")
 )
 
-// leastTraffic is how many requests must succeed for every ten faults. With fewer,
-// a history without violations would prove little.
-var leastTraffic = map[history.Kind]int{
-	history.Open: 10, history.Ping: 30, history.Call: 20, history.Resume: 5, history.Delete: 3, history.Revoke: 1,
-}
+// leastFaults keeps a run on a slow machine going beyond its -duration.
+const leastFaults = 10
 
 func TestMain(m *testing.M) { stack.Main(m) }
 
@@ -48,9 +44,6 @@ func TestSingleCopy(t *testing.T) { testUnderFaults(t, 1) }
 func TestReplicated(t *testing.T) { testUnderFaults(t, 3) }
 
 func testUnderFaults(t *testing.T, members int) {
-	if runtime.GOOS != "linux" {
-		t.Skip("cutting links needs Linux's /proc")
-	}
 	t.Logf("-seed=%d", *seed)
 	c := startCluster(t, members)
 	r := &recorder{ctx: t.Context(), began: time.Now(), secrets: []string{c.adminToken, c.Getenv("HOLDFAST_SECRET")}}
@@ -66,7 +59,7 @@ func testUnderFaults(t *testing.T, members int) {
 		work.Go(func() { client.run(working) })
 	}
 	s.run(func() bool {
-		return *faults > 0 && s.total >= *faults || *faults == 0 && time.Since(r.began) > *duration
+		return *faults > 0 && s.total >= *faults || *faults == 0 && s.total >= leastFaults && time.Since(r.began) > *duration
 	})
 	stop()
 	work.Wait()
@@ -92,10 +85,8 @@ func testUnderFaults(t *testing.T, members int) {
 	t.Logf("%d faults %v; %d requests, of which these succeeded under faults: %v; %d files checked",
 		s.total, s.counts, len(h.Ops), h.Traffic(), stopAndCheckFiles(t, c))
 	reportViolations(t, history.Check(h))
-	for kind, least := range leastTraffic {
-		if got, want := h.Traffic()[kind], max(1, least*s.total/10); got < want {
-			t.Errorf("too little traffic: %d requests to %s succeeded, want %d", got, kind, want)
-		}
+	if lacking := r.lackingTraffic(s.total); len(lacking) > 0 {
+		t.Errorf("too little traffic: these many more requests had to succeed: %v", lacking)
 	}
 }
 

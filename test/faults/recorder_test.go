@@ -1,4 +1,4 @@
-//go:build faults
+//go:build faults && linux
 
 package faults
 
@@ -25,6 +25,12 @@ const (
 	patience   = time.Minute
 	retryPause = 100 * time.Millisecond
 )
+
+// leastTraffic is how many requests must succeed for every ten faults. With fewer,
+// a history without violations would prove little.
+var leastTraffic = map[history.Kind]int{
+	history.Open: 20, history.Ping: 60, history.Call: 40, history.Resume: 20, history.Delete: 5, history.Revoke: 2,
+}
 
 // A recorder sends requests, and keeps the history of what came back.
 type recorder struct {
@@ -72,6 +78,19 @@ func (r *recorder) record(op history.Op) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.ops = append(r.ops, op)
+}
+
+// lackingTraffic says how many more requests must succeed for a number of faults.
+func (r *recorder) lackingTraffic(faults int) map[history.Kind]int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	traffic, lacking := history.History{Ops: r.ops}.Traffic(), map[history.Kind]int{}
+	for kind, least := range leastTraffic {
+		if missing := max(1, least*faults/10) - traffic[kind]; missing > 0 {
+			lacking[kind] = missing
+		}
+	}
+	return lacking
 }
 
 // do sends a request and records it.

@@ -1,4 +1,4 @@
-//go:build faults
+//go:build faults && linux
 
 package faults
 
@@ -76,15 +76,23 @@ func newSchedule(t *testing.T, c *cluster, r *recorder, random *rand.Rand, kinds
 }
 
 // run injects faults until there have been enough, and returns when all are over.
+// It holds back while the traffic lags, as it does on a busy machine, and gives up
+// if that lasts.
 func (s *schedule) run(enough func() bool) {
-	next := time.Now().Add(pace)
-	for ; !enough() || len(s.active) > 0; time.Sleep(tick) {
+	for next := time.Now().Add(pace); ; time.Sleep(tick) {
 		s.active = slices.DeleteFunc(s.active, s.isOver)
-		if time.Since(next) > patience {
-			s.t.Fatalf("no fault has been possible for %v", patience)
-		}
-		if enough() || time.Now().Before(next) {
+		overdue := time.Since(next) > patience
+		if time.Now().Before(next) || !overdue && len(s.recorder.lackingTraffic(s.total)) > 0 {
 			continue
+		}
+		if overdue || enough() {
+			if len(s.active) > 0 {
+				continue
+			}
+			if !enough() {
+				s.t.Errorf("no fault has been possible for %v", patience)
+			}
+			return
 		}
 		kind := pickWeighted(s.random, s.kinds)
 		if f := injectors[kind].value(s); f != nil {

@@ -1,9 +1,12 @@
+//go:build linux
+
 // Package network puts loopback TCP proxies between a test's processes, so that
 // the links between them can be cut.
 package network
 
 import (
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -21,12 +24,14 @@ type Cut struct {
 
 func (c Cut) parts(l *link) bool {
 	joins := func(a, b string) bool { return a == c.A && (c.B == "" || b == c.B) }
-	return l.from != "" && (joins(l.from, l.to) || joins(l.to, l.from))
+	return joins(l.from, l.to) || joins(l.to, l.from)
 }
 
 // A link is one connection between two named processes.
 type link struct {
+	// from is empty until a cut names the process that holds dialer.
 	from, to       string
+	dialer         socket
 	caller, callee net.Conn
 }
 
@@ -37,22 +42,28 @@ func (l *link) close() {
 
 // A Network is a set of proxies. It ends with its test.
 type Network struct {
-	t        testing.TB
-	identify func(net.Conn) string
+	t testing.TB
 
 	mu     sync.Mutex
 	mended sync.Cond
+	pids   map[string]int
 	cuts   []Cut
 	links  map[*link]struct{}
 }
 
-// New returns a network that names the process behind each accepted connection
-// with identify. A connection with no name is never cut.
-func New(t testing.TB, identify func(net.Conn) string) *Network {
-	n := &Network{t: t, identify: identify, links: map[*link]struct{}{}}
+// New returns a network with no proxies.
+func New(t testing.TB) *Network {
+	n := &Network{t: t, pids: map[string]int{}, links: map[*link]struct{}{}}
 	n.mended.L = &n.mu
 	t.Cleanup(func() { n.mend(func(Cut) bool { return true }) })
 	return n
+}
+
+// Name says which process a name stands for from now on.
+func (n *Network) Name(name string, pid int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.pids[name] = pid
 }
 
 // Proxy listens at public for the named process, which listens at private.
@@ -79,12 +90,22 @@ func (n *Network) Cut(cut Cut) (mend func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.cuts = append(n.cuts, cut)
-	for l := range n.links {
+	n.applyLocked(cut, slices.Collect(maps.Keys(n.links))...)
+	return func() { n.mend(func(c Cut) bool { return c == cut }) }
+}
+
+func (n *Network) applyLocked(cut Cut, links ...*link) {
+	a, b := socketsOf(n.pids[cut.A]), socketsOf(n.pids[cut.B])
+	for _, l := range links {
+		if a[l.dialer] {
+			l.from = cut.A
+		} else if b[l.dialer] {
+			l.from = cut.B
+		}
 		if cut.Reset && cut.parts(l) {
 			l.close()
 		}
 	}
-	return func() { n.mend(func(c Cut) bool { return c == cut }) }
 }
 
 func (n *Network) mend(matches func(Cut) bool) {
@@ -100,11 +121,14 @@ func (n *Network) connect(caller net.Conn, name, address string) {
 		caller.Close()
 		return
 	}
-	l := &link{from: n.identify(caller), to: name, caller: caller, callee: callee}
+	l := &link{to: name, caller: caller, callee: callee}
+	if l.dialer, err = dialerOf(caller); err != nil {
+		panic(err) // the test may have ended, and without this no cut can be trusted
+	}
 	n.mu.Lock()
 	n.links[l] = struct{}{}
-	if slices.ContainsFunc(n.cuts, func(c Cut) bool { return c.Reset && c.parts(l) }) {
-		l.close()
+	for _, cut := range n.cuts {
+		n.applyLocked(cut, l)
 	}
 	n.mu.Unlock()
 

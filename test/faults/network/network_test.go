@@ -1,3 +1,5 @@
+//go:build linux
+
 package network
 
 import (
@@ -19,7 +21,8 @@ func connect(t *testing.T) (n *Network, a, b net.Conn) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	n = New(t, func(accepted net.Conn) string { return Dialer(accepted, map[string]int{"a": os.Getpid()}) })
+	n = New(t)
+	n.Name("a", os.Getpid())
 	public := stack.Reserve(t)
 	n.Proxy("b", public, listener.Addr().String())
 	if a, err = net.Dial("tcp", public); err != nil {
