@@ -27,21 +27,25 @@ patches:
         replicas: 3
         template:
           spec:
-            topologySpreadConstraints:
-              - $patch: replace
-              - maxSkew: 1
-                topologyKey: kubernetes.io/hostname
-                whenUnsatisfiable: DoNotSchedule
-                nodeTaintsPolicy: Honor
-                labelSelector:
-                  matchLabels: {app.kubernetes.io/name: holdfast}
-                matchLabelKeys: [app.kubernetes.io/component, holdfast-shard]
             containers:
               - name: holdfast
                 env:
                   - name: HOLDFAST_RAFT_ID
                     valueFrom:
                       fieldRef: {fieldPath: metadata.name}
+  # A group's members go on different nodes, as far as there are nodes.
+  - target: {kind: StatefulSet}
+    patch: |
+      - op: add
+        path: /spec/template/spec/topologySpreadConstraints
+        value:
+          - maxSkew: 1
+            topologyKey: kubernetes.io/hostname
+            whenUnsatisfiable: DoNotSchedule
+            nodeTaintsPolicy: Honor
+            labelSelector:
+              matchLabels: {app.kubernetes.io/name: holdfast}
+            matchLabelKeys: [app.kubernetes.io/component, holdfast-shard]
   - patch: |
       apiVersion: apps/v1
       kind: StatefulSet

@@ -3,6 +3,7 @@
 package kubernetes_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os/exec"
@@ -89,12 +90,13 @@ func checkSettings(t *testing.T, holdfast string, objects []object) {
 		usage, err := exec.Command(holdfast, role, "--help").Output()
 		check(t, err)
 		takes := func(variable string) bool { return strings.Contains(string(usage), "  "+flagFor(variable)+" ") }
+		args := slices.Clone(container.Args)
 		for _, variable := range container.Env {
-			if strings.HasPrefix(variable.Name, "HOLDFAST_") && !takes(variable.Name) {
-				t.Errorf("%s has no flag for %s", role, variable.Name)
+			if strings.HasPrefix(variable.Name, "HOLDFAST_") {
+				// A variable with no value of its own is the pod's name.
+				args = append(args, flagFor(variable.Name)+"="+cmp.Or(variable.Value, role+"-0"))
 			}
 		}
-		args := slices.Clone(container.Args)
 		for variable, value := range shared.Data {
 			if takes(variable) {
 				used[variable] = true
