@@ -21,8 +21,9 @@ const (
 	// receiptPause gathers receipts, so that they cost few commits of their own.
 	receiptPause = 20 * time.Millisecond
 	unindexBatch = 1000
-	// arrivalGrace lets the feeders of adopted sessions find this shard, even
-	// those that hear of it only from their next shard map.
+	// arrivalGrace lets the feeders of adopted sessions find a new shard, even
+	// those that hear of it only from their next shard map. They all know a shard
+	// that has slots already.
 	arrivalGrace = shard.MapRefreshEvery + lease.Silence
 )
 
@@ -84,7 +85,7 @@ func (s *incumbent) abandonLost(ctx context.Context) {
 	var suspects []string
 	for sleep(ctx, lostCheckEvery) {
 		debtors, err := query(s, func(v ledger.View) ([]string, error) { return v.Debtors(), nil })
-		if at := s.adoptedAt.Load(); err != nil || at != nil && time.Since(*at) < arrivalGrace {
+		if at := s.firstAdoption.Load(); err != nil || at != nil && time.Since(*at) < arrivalGrace {
 			suspects = nil
 			continue
 		}

@@ -140,9 +140,15 @@ func (s handoffServer) Adopt(ctx context.Context, request *sessionv1.AdoptReques
 			return nil, err
 		}
 	}
-	s.adoptedAt.Store(new(time.Now()))
+	held, err := query(s.incumbent, ledger.View.Slots)
+	if err != nil {
+		return nil, err
+	}
+	if len(held.GetSlots()) == 0 {
+		s.firstAdoption.Store(new(time.Now()))
+	}
 	defer signal(s.ended) // the outbox has moved too
-	_, err := s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Adopt{Adopt: request}})
+	_, err = s.commit(ctx, &sessionv1.Command{Kind: &sessionv1.Command_Adopt{Adopt: request}})
 	return &sessionv1.AdoptResponse{}, err
 }
 

@@ -282,3 +282,15 @@ func TestReturningShardGivesUpSeizedSlots(t *testing.T) {
 	a.eventually("the shard redirects", func() bool { return fault.Is(errorOf(a.get(handle)), fault.NotOwner) })
 	a.equal(a.holdings(), "1022 0 0")
 }
+
+func TestALongMoveDoesNotDelayALostFeedersAnswer(t *testing.T) {
+	a, c := startPair(t, session.Config{})
+	s := a.create("id")
+	a.call(s, 5)
+	a.eventually("the call is answered", func() bool {
+		a.do(handoff{source: c, target: a, session: foreign, epoch: 2}.seize)
+		log, err := a.ReadEvents(a.ctx, &sessionv1.ReadEventsRequest{Session: s, Stream: 5})
+		a.check(err)
+		return len(log.GetEvents()) > 0
+	})
+}

@@ -41,8 +41,8 @@ type incumbent struct {
 	discarded chan struct{}
 	// arriving is held while slots are copied or adopted.
 	arriving sync.Mutex
-	// adoptedAt is when slots last arrived, if any have.
-	adoptedAt atomic.Pointer[time.Time]
+	// firstAdoption is when slots last arrived while the shard had none, if ever.
+	firstAdoption atomic.Pointer[time.Time]
 	// serving ends when Run does, and takes any copying of slots with it.
 	serving context.Context
 	stop    context.CancelFunc
