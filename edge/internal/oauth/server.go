@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
@@ -123,13 +124,26 @@ func (s *Server) resource(r *http.Request, indicator string) (string, error) {
 	return s.site.URL(r, endpoint), nil
 }
 
-// ask calls auth, waiting a while for it to be reachable. It never repeats a call,
-// since a code that arrives twice is taken for stolen.
+// ask calls auth, and repeats the call through a short outage. A refresh must not
+// end in doubt: its client would come back with a spent token, maybe after the grace.
 func ask[Request, Response any](r *http.Request, method func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), rpc.Patience)
 	defer cancel()
-	response, err := method(ctx, request, grpc.WaitForReady(true))
+	response, err := rpc.Retry(ctx, func(ctx context.Context) (Response, error) { return method(ctx, request) })
 	return response, fromAuth(err)
+}
+
+// redeem repeats only a call that was refused, since a code that arrives twice is
+// taken for stolen.
+func (s *Server) redeem(r *http.Request, request *authv1.RedeemCodeRequest) (*authv1.Issued, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), rpc.Patience)
+	defer cancel()
+	for backoff := (rpc.Backoff{}); ; {
+		response, err := s.auth.RedeemCode(ctx, request, grpc.WaitForReady(true))
+		if !fault.Is(err, fault.NotLeader) || !backoff.Wait(ctx) {
+			return response.GetIssued(), fromAuth(err)
+		}
+	}
 }
 
 func requireMethod(w http.ResponseWriter, r *http.Request, allowed ...string) error {

@@ -11,11 +11,14 @@ import (
 	"testing"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
 )
 
 // A recordingAuth agrees to everything, and keeps what it was asked.
@@ -72,4 +75,45 @@ func TestSignInWithAMetadataDocument(t *testing.T) {
 
 	query.Set("redirect_uri", "https://other.test/cb")
 	send(s.ServeAuthorize, http.MethodPost, allow, http.StatusBadRequest)
+}
+
+// A stumblingAuth fails one call, and agrees to the rest.
+type stumblingAuth struct {
+	authv1.OAuthServiceClient
+	failure error
+}
+
+func (a *stumblingAuth) outcome() (err error) {
+	err, a.failure = a.failure, nil
+	return err
+}
+
+func (a *stumblingAuth) RedeemCode(context.Context, *authv1.RedeemCodeRequest, ...grpc.CallOption) (*authv1.RedeemCodeResponse, error) {
+	return &authv1.RedeemCodeResponse{}, a.outcome()
+}
+
+func (a *stumblingAuth) Refresh(context.Context, *authv1.RefreshRequest, ...grpc.CallOption) (*authv1.RefreshResponse, error) {
+	return &authv1.RefreshResponse{}, a.outcome()
+}
+
+func TestTokenRequestsThroughAFailover(t *testing.T) {
+	refused, unknown := fault.New(fault.NotLeader, "no leader"), status.Error(codes.Unavailable, "the connection broke")
+	for _, test := range []struct {
+		grant   string
+		failure error
+		want    int
+	}{
+		{grantRefresh, refused, http.StatusOK},
+		{grantRefresh, unknown, http.StatusOK},
+		{grantCode, refused, http.StatusOK},
+		{grantCode, unknown, http.StatusServiceUnavailable},
+	} {
+		s := &Server{site: resource.NewSite(&url.URL{Scheme: "https", Host: "mcp.test"}), auth: &stumblingAuth{failure: test.failure}}
+		form := url.Values{"client_id": {"app"}, "grant_type": {test.grant}, "code": {"c"}, "code_verifier": {"v"}, "refresh_token": {"r"}}
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(form.Encode()))
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if refusal.Handle(s.ServeToken, slog.New(slog.DiscardHandler)).ServeHTTP(w, r); w.Code != test.want {
+			t.Errorf("%s after %q: got %d, want %d", test.grant, test.failure, w.Code, test.want)
+		}
+	}
 }

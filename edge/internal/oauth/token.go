@@ -53,10 +53,9 @@ func (s *Server) issue(w http.ResponseWriter, r *http.Request) (*authv1.Issued, 
 		if err := require(form, "code", "code_verifier"); err != nil {
 			return nil, err
 		}
-		response, err := ask(r, s.auth.RedeemCode, &authv1.RedeemCodeRequest{
+		return s.redeem(r, &authv1.RedeemCodeRequest{
 			Client: client, Code: form.Get("code"), CodeVerifier: form.Get("code_verifier"), RedirectUri: form.Get("redirect_uri"), Resource: resource,
 		})
-		return response.GetIssued(), err
 	case grantRefresh:
 		if err := require(form, "refresh_token"); err != nil {
 			return nil, err
