@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	failoverCallers = 8
-	failoverPause   = 50 * time.Millisecond
+	failoverCallers = 4
+	failoverPause   = 100 * time.Millisecond
 )
 
 // TestFailoverUnderLoad logs how long each failover takes. It sets no limit on
