@@ -28,7 +28,10 @@ func TestFullDisk(t *testing.T) {
 }
 
 func testFullDisk(t *testing.T, role stack.Role, members int) {
-	options := stack.Options{Edges: 1, Shards: 1, Unstarted: true, Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken}}
+	options := stack.Options{
+		Program: stack.HoldfastNoRace, Edges: 1, Shards: 1, Unstarted: true,
+		Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken},
+	}
 	if role == stack.Auth {
 		options.AuthMembers = members
 	} else {

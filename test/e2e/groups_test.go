@@ -26,7 +26,7 @@ func startAll(t *testing.T, processes ...*stack.Process) {
 
 func TestSingleNodesGrowIntoGroupsAndBack(t *testing.T) {
 	t.Parallel()
-	s := stack.Cluster(t, stack.Options{AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1, Unstarted: true})
+	s := stack.Cluster(t, stack.Options{Program: stack.HoldfastNoRace, AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1, Unstarted: true})
 	auth, shard := s.Auth, s.Shards[0]
 	asMember := map[*stack.Process][]string{auth: auth.Args, shard: shard.Args}
 	for p, args := range asMember {
@@ -124,7 +124,7 @@ func TestGroupsOutliveEveryDiskInTurn(t *testing.T) {
 
 func TestSlotsMoveBetweenGroups(t *testing.T) {
 	t.Parallel()
-	s := stack.Cluster(t, stack.Options{ShardMembers: 3, Shards: 1, Edges: 1})
+	s := stack.Cluster(t, stack.Options{Program: stack.HoldfastNoRace, ShardMembers: 3, Shards: 1, Edges: 1})
 	s.AddShard(t, s.StartShard(t))
 	sessions := s.SessionOnEachShard(t, s.User(t, "alice"))
 	source, target := s.ShardGroups[0], s.ShardGroups[1]
@@ -144,7 +144,7 @@ func TestSlotsMoveBetweenGroups(t *testing.T) {
 
 func TestGroupsAreRestoredFromTheirBackup(t *testing.T) {
 	t.Parallel()
-	s := stack.Cluster(t, stack.Options{AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1})
+	s := stack.Cluster(t, stack.Options{Program: stack.HoldfastNoRace, AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1})
 	client := s.User(t, "alice")
 	session := client.Open()
 	dir := takeBackup(t, s)
