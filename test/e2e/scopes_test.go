@@ -179,14 +179,14 @@ func (s guardedStack) testNews(t *testing.T) {
 	}
 	other := s.Client(t, s.full).Open()
 	other.Call("vault__touch", `{"text":"vault://note"}`)
-	if got := news.Message(); !strings.Contains(string(got.Raw), "vault://note") {
+	if got := news.Message(); !strings.Contains(got.Raw, "vault://note") {
 		t.Fatalf("with the scope: got %s, want the update", got.Raw)
 	}
 	bare := s.Client(t, s.bare).Join(full.ID)
 	bare.Post(wire.RPC("ping", "")).Want(http.StatusOK)
 	other.Call("vault__touch", `{"text":"vault://note"}`)
 	bare.Call("open__touch", `{"text":"open://note"}`)
-	if got := news.Message(); !strings.Contains(string(got.Raw), "open://note") {
+	if got := news.Message(); !strings.Contains(got.Raw, "open://note") {
 		t.Errorf("without the scope: got %s, want only the open server's update", got.Raw)
 	}
 }
@@ -242,7 +242,7 @@ func (s guardedStack) testAudit(t *testing.T) {
 	session.Post(wire.RPC("resources/read", `{"uri":"open://note"}`))
 	session.Post(wire.Tool("open__swap", "")).Want(http.StatusForbidden)
 	s.audit.Await(t, `"event":"refusal"`, `"carol"`, `"target":"open__swap"`)
-	if trail := s.audit.Text(); strings.Count(trail[strings.Index(trail, `"carol"`):], `"target":"open__swap"`) != 1 {
+	if _, trail, _ := strings.Cut(s.audit.Text(), `"carol"`); strings.Count(trail, `"target":"open__swap"`) != 1 {
 		t.Errorf("want one record of the refused call, got %s", trail)
 	}
 	s.audit.Await(t, `"event":"call"`, `"carol"`, `"outcome":"ok"`, `"target":"open__echo"`, "duration_ms")
