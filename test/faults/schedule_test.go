@@ -17,7 +17,7 @@ const (
 	// pace is the mean time from one fault to the next.
 	pace = 950 * time.Millisecond
 	// glance is how long the schedule waits for an admin request.
-	glance = 500 * time.Millisecond
+	glance = 2 * time.Second
 	tick   = 20 * time.Millisecond
 )
 
@@ -94,7 +94,7 @@ func (s *schedule) run(enough func() bool) {
 			}
 			return
 		}
-		kind := pickWeighted(s.random, s.kinds)
+		kind := s.nextKind()
 		if f := injectors[kind].value(s); f != nil {
 			f.injected = time.Now()
 			s.active = append(s.active, f)
@@ -103,6 +103,14 @@ func (s *schedule) run(enough func() bool) {
 			next = f.injected.Add(between(s.random, pace/4, pace*7/4))
 		}
 	}
+}
+
+// nextKind begins with a move, which a short run might otherwise never draw.
+func (s *schedule) nextKind() string {
+	if s.total == 0 && slices.ContainsFunc(s.kinds, func(kind weighted[string]) bool { return kind.value == "move" }) {
+		return "move"
+	}
+	return pickWeighted(s.random, s.kinds)
 }
 
 func (s *schedule) isOver(f *fault) bool {
