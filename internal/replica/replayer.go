@@ -53,11 +53,21 @@ func (r *replayer[C, R]) decode(log *raft.Log) *store.Entry[C, R] {
 		return entry
 	}
 	entry.Command = entry.Command.ProtoReflect().Type().New().Interface().(C)
-	if err := proto.Unmarshal(log.Data, entry.Command); err != nil && r.abandoned == nil {
+	if err := readCommand(log, entry.Command); err != nil && r.abandoned == nil {
 		// The leader encoded it, so this copy is at fault, and must stop here.
-		r.abandoned = r.disk.insist(func() error { return fmt.Errorf("entry %d of the log is damaged: %w", log.Index, err) })
+		r.abandoned = r.disk.insist(func() error { return err })
 	}
 	return entry
+}
+
+func readCommand(log *raft.Log, command proto.Message) error {
+	if err := proto.Unmarshal(log.Data, command); err != nil {
+		return fmt.Errorf("entry %d of the log is damaged: %w", log.Index, err)
+	}
+	if len(command.ProtoReflect().GetUnknown()) > 0 {
+		return fmt.Errorf("entry %d of the log was written by a newer Holdfast: upgrade this member", log.Index)
+	}
+	return nil
 }
 
 // Snapshot and Restore have nothing to do, because the file is the snapshot: see

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/hashicorp/raft"
 	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -170,6 +172,13 @@ func TestCommandOfAnEarlierTermIsRefused(t *testing.T) {
 	late, timely := answers[0].(*store.Entry[*wrapperspb.StringValue, int]), answers[1].(*store.Entry[*wrapperspb.StringValue, int])
 	if !fault.Is(late.Err, fault.NotLeader) || timely.Result != 1 {
 		t.Errorf("the late command got %v, and the next made %d marks", late.Err, timely.Result)
+	}
+}
+
+func TestCommandOfANewerVersionIsNotSkipped(t *testing.T) {
+	data := protowire.AppendString(protowire.AppendTag(nil, 99, protowire.BytesType), "new kind")
+	if err := readCommand(&raft.Log{Data: data}, &wrapperspb.StringValue{}); err == nil || !strings.Contains(err.Error(), "upgrade this member") {
+		t.Errorf("got %v", err)
 	}
 }
 
