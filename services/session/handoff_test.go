@@ -286,10 +286,10 @@ func TestReturningShardGivesUpSeizedSlots(t *testing.T) {
 func TestALongMoveDoesNotDelayALostFeedersAnswer(t *testing.T) {
 	a, c := startPair(t, session.Config{})
 	s := a.create("id")
-	a.call(s, 5)
+	a.call(s, 7)
 	a.eventually("the call is answered", func() bool {
 		a.do(handoff{source: c, target: a, session: foreign, epoch: 2}.seize)
-		log, err := a.ReadEvents(a.ctx, &sessionv1.ReadEventsRequest{Session: s, Stream: 5})
+		log, err := a.ReadEvents(a.ctx, &sessionv1.ReadEventsRequest{Session: s, Stream: 7})
 		a.check(err)
 		return len(log.GetEvents()) > 0
 	})

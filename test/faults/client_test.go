@@ -195,6 +195,7 @@ func (c *client) revokeToken(token stack.Token) (acknowledged bool) {
 func (c *client) pingEverywhere(s *session) {
 	for _, edge := range c.cluster.Edges {
 		c.background.Go(func() { c.do(s.ping(edge)) })
+		c.background.Go(func() { c.do(s.request(history.Listen, edge, http.MethodGet, "")) })
 	}
 }
 

@@ -73,7 +73,7 @@ var mutants = []mutant{
 		edits: []edit{{"case record.served():", "case true:"}},
 	},
 	{
-		name: "no wait for a silent holder's lease", kinds: "cut", breaks: history.RevokedMeansGone,
+		name: "no wait for a silent holder's lease", kinds: "strand", breaks: history.RevokedMeansGone,
 		file:  "internal/lease/grantor.go",
 		edits: []edit{{"expiries[t] = t.renewedAt.Add(Duration)", "expiries[t] = time.Now().Add(100 * time.Millisecond)"}},
 	},
@@ -93,8 +93,9 @@ func TestMutants(t *testing.T) {
 			if !*runMutants {
 				t.Skip("the edits apply; -mutants runs the suite against them")
 			}
+			// More clients make it likelier that one acts in the moment that a safeguard covers.
 			suite := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestSingleCopy$", "-binary="+m.build(t, source),
-				"-kinds="+m.kinds, fmt.Sprint("-seed=", *seed), fmt.Sprint("-duration=", *duration))
+				"-kinds="+m.kinds, fmt.Sprint("-clients=", 3**clients), fmt.Sprint("-seed=", *seed), fmt.Sprint("-duration=", *duration))
 			output, err := suite.CombinedOutput()
 			wanted := history.Violation{Promise: m.breaks}.String()
 			if err == nil || !strings.Contains(string(output), wanted) {

@@ -159,6 +159,9 @@ func (r *recorder) exchange(ctx context.Context, q request, p *reply) error {
 	defer response.Body.Close()
 	p.Status, p.Session = response.StatusCode, cmp.Or(q.Session, response.Header.Get("Mcp-Session-Id"))
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/event-stream") {
+		if q.Kind == history.Listen {
+			return errHungUp
+		}
 		return r.readStream(response.Body, q, p)
 	}
 	if p.body, err = io.ReadAll(response.Body); err != nil {

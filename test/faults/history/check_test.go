@@ -9,21 +9,22 @@ import (
 )
 
 // op is alice's request that starts at a second, and takes half of one.
-func op(second time.Duration, kind Kind, status int) Op {
+func op(second int, kind Kind, status int) Op {
+	start := time.Duration(second) * time.Second
 	return Op{
 		Kind: kind, Edge: "edge0", User: "alice", Token: "t", Session: "s", Status: status, Ending: Complete,
-		Start: second * time.Second, End: second*time.Second + time.Second/2,
+		Start: start, End: start + time.Second/2,
 	}
 }
 
 // call is a call of three steps.
-func call(second time.Duration, status int, events ...Event) Op {
+func call(second int, status int, events ...Event) Op {
 	o := op(second, Call, status)
 	o.Call, o.Steps, o.Events = "c", 3, events
 	return o
 }
 
-func resume(second time.Duration, status, after int, events ...Event) Op {
+func resume(second, status, after int, events ...Event) Op {
 	o := call(second, status, events...)
 	o.Kind, o.After = Resume, after
 	return o

@@ -29,6 +29,9 @@ const (
 	Call   Kind = "call"
 	Resume Kind = "resume"
 	Delete Kind = "delete"
+	// Listen opens the standalone stream and hangs up. Unlike the others, it needs
+	// no dispatcher, so it shows what an edge makes of its caches alone.
+	Listen Kind = "listen"
 	// Revoke and Inspect are the operator's. Inspect asks whether a session is stored.
 	Revoke  Kind = "revoke"
 	Inspect Kind = "inspect"
