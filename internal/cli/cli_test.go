@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -93,28 +94,26 @@ func failedWith(t *testing.T, err error, cause string) bool {
 	return err != nil
 }
 
-func TestRevokePutsOnlyAnIDInTheURL(t *testing.T) {
-	paths := make(chan string, 1)
+// Proxies log URLs, and what is given may be a whole token.
+func TestRevokeKeepsItsArgumentOutOfTheURL(t *testing.T) {
+	requests := make(chan string, 1)
 	admin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		paths <- r.URL.Path
+		var body struct{ ID string }
+		_ = json.NewDecoder(r.Body).Decode(&body)
+		requests <- r.RequestURI + " " + body.ID
 		_, _ = io.WriteString(w, "{}")
 	}))
 	defer admin.Close()
 	token := ident.NewToken()
-	for given, id := range map[string]string{
-		token:                ident.TokenID(token),
-		ident.TokenID(token): ident.TokenID(token),
-		"Bearer " + token:    ident.TokenID("Bearer " + token),
-		"..":                 ident.TokenID(".."),
-	} {
+	for _, given := range []string{token, ident.TokenID(token), "Bearer " + token, ".."} {
 		root := newRoot(Options{})
 		root.SetOut(io.Discard)
 		root.SetArgs([]string{"token", "revoke", given, "--admin", admin.URL, "--admin-token", "t"})
 		if err := root.ExecuteContext(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if path := <-paths; path != "/v1/tokens/"+id {
-			t.Errorf("%q: asked for %s", given, path)
+		if got, want := <-requests, "/v1/token-revocations "+given; got != want {
+			t.Errorf("sent %q, want %q", got, want)
 		}
 	}
 }
