@@ -66,6 +66,7 @@ func newRoot(options Options) *cobra.Command {
 			fmt.Fprintf(cmd.OutOrStdout(), "holdfast %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	})
+	addCompletions(root)
 	return root
 }
 
