@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/sse"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -22,7 +23,7 @@ type exchange struct {
 	*session
 	request upstream.Outgoing
 	settle  func(response jsonrpc.Message)
-	cursor  cursor
+	cursor  sse.Cursor
 }
 
 // exchange posts a request once, and calls settle or else returns an error.
@@ -76,7 +77,7 @@ func (e *exchange) readJSON(body io.ReadCloser) error {
 		return fmt.Errorf("broke off its answer: %w", err)
 	}
 	if len(data) > limit {
-		return tooLongError(limit)
+		return sse.TooLongError(limit)
 	}
 	if messages, _ := jsonrpc.ParseAll(data); !e.take(messages) {
 		return errors.New("answered with JSON that is not the call's response")
@@ -100,7 +101,7 @@ func (e *exchange) take(messages []jsonrpc.Message) (settled bool) {
 }
 
 func (e *exchange) readEvents(body io.ReadCloser) error {
-	events := newEventReader(body, e.config.MaxMessageBytes, &e.cursor)
+	events := sse.NewReader(body, e.config.MaxMessageBytes, &e.cursor)
 	for {
 		messages, err := e.nextMessages(events)
 		if err != nil {
@@ -117,16 +118,16 @@ func (e *exchange) readEvents(body io.ReadCloser) error {
 // follow reads the call's stream, and resumes it for as long as that gets anywhere.
 func (e *exchange) follow(ctx context.Context, body io.ReadCloser) error {
 	err := e.readEvents(body)
-	if err == nil || isTooLong(err) || e.cursor.lastID == "" {
+	if err == nil || sse.IsTooLong(err) || e.cursor.LastID == "" {
 		return err
 	}
-	for failures := 0; failures < maxResumes && e.cursor.pause(ctx, failures); {
-		from, began := e.cursor.lastID, time.Now()
+	for failures := 0; failures < maxResumes && pause(ctx, e.cursor, failures); {
+		from, began := e.cursor.LastID, time.Now()
 		if body, err = e.stream(ctx, e.headers(from), e.request.Caller); err == nil {
-			if err = e.readEvents(body); err == nil || isTooLong(err) {
+			if err = e.readEvents(body); err == nil || sse.IsTooLong(err) {
 				return err
 			}
-			if e.cursor.lastID != from || time.Since(began) > steadyAfter {
+			if e.cursor.LastID != from || time.Since(began) > steadyAfter {
 				failures = 0
 				continue
 			}

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/sse"
 )
 
 const (
@@ -18,9 +20,9 @@ const (
 )
 
 // pause waits before a stream is opened again, and reports whether ctx lasted.
-func (c *cursor) pause(ctx context.Context, failures int) bool {
+func pause(ctx context.Context, at sse.Cursor, failures int) bool {
 	select {
-	case <-time.After(max(c.retry, min(minPause<<min(failures, 16), maxPause))):
+	case <-time.After(max(at.Retry, min(minPause<<min(failures, 16), maxPause))):
 		return true
 	case <-ctx.Done():
 		return false
@@ -38,20 +40,20 @@ func passing(err error) bool {
 // listen keeps the session's own stream open, if the server offers one. It calls
 // tried whenever the server has answered.
 func (s *session) listen(tried func()) {
-	var at cursor
+	var at sse.Cursor
 	for offered, failures := false, 0; ; failures++ {
-		body, err := s.stream(s.valid, s.headers(at.lastID), nil)
+		body, err := s.stream(s.valid, s.headers(at.LastID), nil)
 		tried()
 		switch {
 		case err == nil:
 			offered = true
-			from, began := at.lastID, time.Now()
-			if s.relay(body, &at); at.lastID != from || time.Since(began) > steadyAfter {
+			from, began := at.LastID, time.Now()
+			if s.relay(body, &at); at.LastID != from || time.Since(began) > steadyAfter {
 				failures = 0
 			}
 		case passing(err):
-		case at.lastID != "": // it may have forgotten only those events
-			at.lastID = ""
+		case at.LastID != "": // it may have forgotten only those events
+			at.LastID = ""
 		case offered && disowned(err) && s.expire():
 			s.owner.revive()
 			return
@@ -59,20 +61,20 @@ func (s *session) listen(tried func()) {
 			s.config.Log.Debug("the server offers no stream of its own", "error", s.named(err))
 			return
 		}
-		if !at.pause(s.valid, failures) {
+		if !pause(s.valid, at, failures) {
 			return
 		}
 	}
 }
 
-func (s *session) relay(body io.ReadCloser, at *cursor) {
+func (s *session) relay(body io.ReadCloser, at *sse.Cursor) {
 	defer func() { _ = body.Close() }()
-	events := newEventReader(body, s.config.MaxMessageBytes, at)
+	events := sse.NewReader(body, s.config.MaxMessageBytes, at)
 	for {
 		messages, err := s.nextMessages(events)
-		if isTooLong(err) {
+		if sse.IsTooLong(err) {
 			s.config.Log.Warn("dropped a message", "error", s.named(err))
-			at.lastID = "" // to resume would bring it again
+			at.LastID = "" // to resume would bring it again
 		}
 		if err != nil {
 			return

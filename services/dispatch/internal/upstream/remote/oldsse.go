@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/sse"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -43,7 +44,7 @@ func (o *oldSSE) listen(opened chan<- error) {
 		return
 	}
 	defer func() { _ = body.Close() }()
-	events := newEventReader(body, o.config.MaxMessageBytes, new(cursor))
+	events := sse.NewReader(body, o.config.MaxMessageBytes, new(sse.Cursor))
 	err = o.readEndpoint(events)
 	if opened <- err; err != nil {
 		return
@@ -60,15 +61,15 @@ func (o *oldSSE) listen(opened chan<- error) {
 	}
 }
 
-func (o *oldSSE) readEndpoint(events *eventReader) error {
-	first, err := events.next()
+func (o *oldSSE) readEndpoint(events *sse.Reader) error {
+	first, err := events.Next()
 	if err != nil {
 		return err
 	}
-	if first.name != eventEndpoint {
+	if first.Name != sse.Endpoint {
 		return errors.New("did not begin its stream with an endpoint event")
 	}
-	endpoint, err := o.address.Parse(strings.TrimSpace(string(first.data)))
+	endpoint, err := o.address.Parse(strings.TrimSpace(string(first.Data)))
 	if err != nil || !o.sameOrigin(endpoint) {
 		return errors.New("named an endpoint outside its own origin")
 	}

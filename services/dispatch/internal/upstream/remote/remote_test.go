@@ -3,12 +3,10 @@ package remote
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -281,22 +279,5 @@ func TestBadSettingsAreRefused(t *testing.T) {
 	} {
 		_, err := New(config)
 		contains(t, fmt.Sprint(err), want)
-	}
-}
-
-func TestEventsInEveryLineEnding(t *testing.T) {
-	const stream = "\uFEFFevent: a\ndata:1\ndata: 2\n\n: hm\nid: 7\nretry: 5\ndata:\n\ndata: 1234\n\ndata: 12345\n\n"
-	for _, ending := range []string{"\n", "\r\n", "\r"} {
-		for _, chop := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.DataErrReader} {
-			var at cursor
-			events := newEventReader(chop(strings.NewReader(strings.ReplaceAll(stream, "\n", ending))), 4, &at)
-			first, _ := events.next()
-			second, _ := events.next()
-			_, err := events.next()
-			got := fmt.Sprintf("%s=%s %s=%s", first.name, first.data, second.name, second.data)
-			if got != "a=1\n2 message=1234" || !isTooLong(err) || at != (cursor{"7", 5 * time.Millisecond}) {
-				t.Errorf("with %q: got %q, %v, at %v", ending, got, err, at)
-			}
-		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/sse"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -45,9 +46,9 @@ func (s *streamable) live(ctx context.Context) (*session, error) {
 // revive replaces an expired session without waiting for a call, as clients may
 // be waiting for its notifications.
 func (s *streamable) revive() {
-	var at cursor
+	var at sse.Cursor
 	for failures := 0; ; failures++ {
-		if _, err := s.live(s.lifetime); err == nil || !at.pause(s.lifetime, failures) {
+		if _, err := s.live(s.lifetime); err == nil || !pause(s.lifetime, at, failures) {
 			return
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/sse"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -141,19 +142,19 @@ func (t *transport) fail(id jsonrpc.Value, cause error) {
 }
 
 // nextMessages returns the messages of the next event that holds any.
-func (t *transport) nextMessages(events *eventReader) ([]jsonrpc.Message, error) {
+func (t *transport) nextMessages(events *sse.Reader) ([]jsonrpc.Message, error) {
 	for {
-		e, err := events.next()
+		e, err := events.Next()
 		if err != nil {
 			return nil, err
 		}
-		if e.name != eventMessage {
+		if e.Name != sse.Message {
 			continue
 		}
-		if messages, err := jsonrpc.ParseAll(e.data); err == nil {
+		if messages, err := jsonrpc.ParseAll(e.Data); err == nil {
 			return messages, nil
 		}
-		t.skipping.Do(func() { t.config.Log.Warn("skipped an event that is not JSON-RPC", "bytes", len(e.data)) })
+		t.skipping.Do(func() { t.config.Log.Warn("skipped an event that is not JSON-RPC", "bytes", len(e.Data)) })
 	}
 }
 
