@@ -124,7 +124,9 @@ services:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
     ports: ["127.0.0.1:9090:9090"]
-    volumes: ["./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro"]
+    volumes:
+      - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/monitoring/alerts.yml:/etc/prometheus/alerts.yml:ro
 
 volumes:
   secret:

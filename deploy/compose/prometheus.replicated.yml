@@ -1,6 +1,8 @@
 global:
   scrape_interval: 15s
 
+rule_files: [alerts.yml]
+
 scrape_configs:
   - job_name: holdfast
     dns_sd_configs:
@@ -15,3 +17,6 @@ scrape_configs:
     relabel_configs:
       - source_labels: [__meta_dns_name]
         target_label: service
+      - source_labels: [__meta_dns_name]
+        regex: (auth|session-[a-z])(-[0-9])?
+        target_label: group
