@@ -7,12 +7,11 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
-	"regexp"
-	"strings"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
@@ -64,11 +63,6 @@ const (
 	maxArguments = 64 << 10
 )
 
-// tokens finds Holdfast's tokens where a client has put one by mistake.
-var tokens = regexp.MustCompile(`hf[a-z]?_[A-Za-z0-9]{32,}`)
-
-func hideTokens(text string) string { return tokens.ReplaceAllLiteralString(text, "[token]") }
-
 // A Trail is where records go. A nil one drops them.
 type Trail struct{ lines slog.Handler }
 
@@ -98,11 +92,8 @@ func (t *Trail) Write(ctx context.Context, r Record) {
 	}
 	line := slog.NewRecord(time.Now().UTC(), slog.LevelInfo, string(r.Event), 0)
 	add := func(key, text string) {
-		if len(text) > maxText {
-			text = strings.ToValidUTF8(text[:maxText], "") + "…"
-		}
 		if text != "" {
-			line.AddAttrs(slog.String(key, hideTokens(text)))
+			line.AddAttrs(slog.String(key, redact.Excerpt(text, maxText)))
 		}
 	}
 	add("outcome", r.Outcome)
@@ -127,7 +118,7 @@ func (t *Trail) Write(ctx context.Context, r Record) {
 	if size := len(r.Arguments); size > maxArguments {
 		line.AddAttrs(slog.Int("arguments_omitted_bytes", size))
 	} else if size > 0 {
-		line.AddAttrs(slog.Any("arguments", json.RawMessage(hideTokens(string(r.Arguments)))))
+		line.AddAttrs(slog.Any("arguments", json.RawMessage(redact.Tokens(string(r.Arguments)))))
 	}
 	_ = t.lines.Handle(ctx, line) // the writer reports its own failures
 }

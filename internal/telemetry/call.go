@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
 const (
@@ -127,7 +128,7 @@ func (t *toolNames) label(name string, accepted bool) string {
 	if t.names[name] {
 		return name
 	}
-	if !accepted || name == "" || len(name) > maxName || len(t.names) == maxTools {
+	if !accepted || name == "" || len(name) > maxName || len(t.names) == maxTools || redact.Tokens(name) != name {
 		return other
 	}
 	if t.names == nil {

@@ -33,7 +33,7 @@ func TraceHTTP(next http.Handler, routes ...string) http.Handler {
 		method := oneOf(httpMethods, r.Method)
 		ctx, span := start(propagator.Extract(r.Context(), propagation.HeaderCarrier(r.Header)), method+" "+route,
 			trace.WithSpanKind(trace.SpanKindServer),
-			trace.WithAttributes(semconv.HTTPRequestMethodKey.String(method), semconv.HTTPRoute(route), semconv.URLPath(r.URL.Path)))
+			trace.WithAttributes(semconv.HTTPRequestMethodKey.String(method), semconv.HTTPRoute(route), semconv.URLPath(clip(r.URL.Path))))
 		defer span.End()
 
 		response := &statusWriter{ResponseWriter: w}

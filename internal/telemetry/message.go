@@ -2,7 +2,6 @@ package telemetry
 
 import (
 	"context"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -13,6 +12,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
 const (
@@ -132,7 +132,5 @@ func fail(span trace.Span, kind string) {
 	span.SetStatus(codes.Error, "")
 }
 
-// clip copies, so that a span does not keep a long text alive.
-func clip(text string) string {
-	return strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxName)], ""))
-}
+// clip makes a client's text fit for a span.
+func clip(text string) string { return redact.Excerpt(text, maxName) }
