@@ -37,6 +37,9 @@ func Main(options Options) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := newRoot(options).ExecuteContext(ctx); err != nil {
+		if status, ok := errors.AsType[exitStatus](err); ok {
+			return int(status)
+		}
 		fmt.Fprintln(os.Stderr, "holdfast:", err)
 		return 1
 	}
@@ -57,7 +60,7 @@ func newRoot(options Options) *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	addGroup(root, "Run:", roleCommands(options)...)
-	addGroup(root, "Operate:", tokenCommand(), clientCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand())
+	addGroup(root, "Operate:", tokenCommand(), clientCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand(), checkCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
