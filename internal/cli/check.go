@@ -26,7 +26,7 @@ const (
 
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
-type checkSettings struct {
+type checkFlags struct {
 	check.Config
 	token         secretFlag
 	headers       []string
@@ -35,7 +35,7 @@ type checkSettings struct {
 }
 
 func checkCommand() *cobra.Command {
-	var s checkSettings
+	var s checkFlags
 	cmd := &cobra.Command{
 		Use:   "check URL",
 		Short: "Test any MCP endpoint as clients use it, and name its faults",
@@ -58,7 +58,7 @@ func checkCommand() *cobra.Command {
 	return cmd
 }
 
-func (s *checkSettings) run(cmd *cobra.Command, target string) error {
+func (s *checkFlags) run(cmd *cobra.Command, target string) error {
 	if err := s.resolve(target); err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func (s *checkSettings) run(cmd *cobra.Command, target string) error {
 }
 
 // resolve completes the Config. Its errors repeat nothing that may be a credential.
-func (s *checkSettings) resolve(target string) (err error) {
+func (s *checkFlags) resolve(target string) (err error) {
 	s.Version = version()
 	if s.URL, err = url.Parse(target); err != nil || s.URL.Hostname() == "" || s.URL.Scheme != "http" && s.URL.Scheme != "https" {
 		return errors.New("want a URL that starts with http:// or https://")
