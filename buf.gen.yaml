@@ -20,3 +20,14 @@ plugins:
     opt:
       - paths=source_relative
       - grpc_api_configuration=../proto/holdfast/admin/v1/routes.yaml
+  # Beside the package that serves it, since go:embed reaches no further.
+  - local: [go, -C, tools, run, github.com/grpc-ecosystem/grpc-gateway/v2/protoc-gen-openapiv2]
+    out: edge/internal/admin/openapi
+    strategy: all
+    opt:
+      - grpc_api_configuration=../proto/holdfast/admin/v1/routes.yaml
+      - openapi_configuration=../proto/holdfast/admin/v1/openapi.yaml
+      - allow_merge=true
+      - merge_file_name=admin
+      - disable_service_tags=true
+      - openapi_naming_strategy=simple

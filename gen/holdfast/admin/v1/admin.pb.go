@@ -7,12 +7,15 @@
 package adminv1
 
 import (
-	v13 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	v14 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	v11 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	v12 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	v13 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	v1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -24,6 +27,62 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// EventKind is a kind of JSON-RPC message.
+type EventKind int32
+
+const (
+	EventKind_EVENT_KIND_UNSPECIFIED  EventKind = 0
+	EventKind_EVENT_KIND_REQUEST      EventKind = 1
+	EventKind_EVENT_KIND_NOTIFICATION EventKind = 2
+	EventKind_EVENT_KIND_RESULT       EventKind = 3
+	EventKind_EVENT_KIND_ERROR        EventKind = 4
+)
+
+// Enum value maps for EventKind.
+var (
+	EventKind_name = map[int32]string{
+		0: "EVENT_KIND_UNSPECIFIED",
+		1: "EVENT_KIND_REQUEST",
+		2: "EVENT_KIND_NOTIFICATION",
+		3: "EVENT_KIND_RESULT",
+		4: "EVENT_KIND_ERROR",
+	}
+	EventKind_value = map[string]int32{
+		"EVENT_KIND_UNSPECIFIED":  0,
+		"EVENT_KIND_REQUEST":      1,
+		"EVENT_KIND_NOTIFICATION": 2,
+		"EVENT_KIND_RESULT":       3,
+		"EVENT_KIND_ERROR":        4,
+	}
+)
+
+func (x EventKind) Enum() *EventKind {
+	p := new(EventKind)
+	*p = x
+	return p
+}
+
+func (x EventKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (EventKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_holdfast_admin_v1_admin_proto_enumTypes[0].Descriptor()
+}
+
+func (EventKind) Type() protoreflect.EnumType {
+	return &file_holdfast_admin_v1_admin_proto_enumTypes[0]
+}
+
+func (x EventKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use EventKind.Descriptor instead.
+func (EventKind) EnumDescriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{0}
+}
 
 type ListSessionsResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -87,6 +146,68 @@ func (x *ListSessionsResponse) GetUnreachableShards() []string {
 	return nil
 }
 
+type ListTokenSessionsResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Sessions []*v1.Session          `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// The shards that did not answer. Their sessions are missing from the page.
+	UnreachableShards []string `protobuf:"bytes,3,rep,name=unreachable_shards,json=unreachableShards,proto3" json:"unreachable_shards,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *ListTokenSessionsResponse) Reset() {
+	*x = ListTokenSessionsResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokenSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokenSessionsResponse) ProtoMessage() {}
+
+func (x *ListTokenSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokenSessionsResponse.ProtoReflect.Descriptor instead.
+func (*ListTokenSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ListTokenSessionsResponse) GetSessions() []*v1.Session {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ListTokenSessionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListTokenSessionsResponse) GetUnreachableShards() []string {
+	if x != nil {
+		return x.UnreachableShards
+	}
+	return nil
+}
+
 type GetSessionResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session *v1.Session            `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -98,7 +219,7 @@ type GetSessionResponse struct {
 
 func (x *GetSessionResponse) Reset() {
 	*x = GetSessionResponse{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[1]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +231,7 @@ func (x *GetSessionResponse) String() string {
 func (*GetSessionResponse) ProtoMessage() {}
 
 func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[1]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +244,7 @@ func (x *GetSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSessionResponse.ProtoReflect.Descriptor instead.
 func (*GetSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{1}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *GetSessionResponse) GetSession() *v1.Session {
@@ -149,7 +270,7 @@ type DropSessionRequest struct {
 
 func (x *DropSessionRequest) Reset() {
 	*x = DropSessionRequest{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -161,7 +282,7 @@ func (x *DropSessionRequest) String() string {
 func (*DropSessionRequest) ProtoMessage() {}
 
 func (x *DropSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[2]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -174,7 +295,7 @@ func (x *DropSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropSessionRequest.ProtoReflect.Descriptor instead.
 func (*DropSessionRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{2}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *DropSessionRequest) GetSession() string {
@@ -192,7 +313,7 @@ type DropSessionResponse struct {
 
 func (x *DropSessionResponse) Reset() {
 	*x = DropSessionResponse{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -204,7 +325,7 @@ func (x *DropSessionResponse) String() string {
 func (*DropSessionResponse) ProtoMessage() {}
 
 func (x *DropSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[3]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -217,7 +338,7 @@ func (x *DropSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DropSessionResponse.ProtoReflect.Descriptor instead.
 func (*DropSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{3}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{4}
 }
 
 type ListShardsRequest struct {
@@ -228,7 +349,7 @@ type ListShardsRequest struct {
 
 func (x *ListShardsRequest) Reset() {
 	*x = ListShardsRequest{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +361,7 @@ func (x *ListShardsRequest) String() string {
 func (*ListShardsRequest) ProtoMessage() {}
 
 func (x *ListShardsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[4]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +374,7 @@ func (x *ListShardsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardsRequest.ProtoReflect.Descriptor instead.
 func (*ListShardsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{4}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{5}
 }
 
 type ListShardsResponse struct {
@@ -268,7 +389,7 @@ type ListShardsResponse struct {
 
 func (x *ListShardsResponse) Reset() {
 	*x = ListShardsResponse{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -280,7 +401,7 @@ func (x *ListShardsResponse) String() string {
 func (*ListShardsResponse) ProtoMessage() {}
 
 func (x *ListShardsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[5]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -293,7 +414,7 @@ func (x *ListShardsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListShardsResponse.ProtoReflect.Descriptor instead.
 func (*ListShardsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{5}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListShardsResponse) GetClusterId() string {
@@ -326,14 +447,16 @@ type ShardStatus struct {
 	Slots    uint32 `protobuf:"varint,3,opt,name=slots,proto3" json:"slots,omitempty"`
 	Sessions uint32 `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	// Why it did not answer. Empty if it did.
-	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
+	// The id of the member that leads its group. Empty for a single node.
+	Leader        string `protobuf:"bytes,6,opt,name=leader,proto3" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ShardStatus) Reset() {
 	*x = ShardStatus{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +468,7 @@ func (x *ShardStatus) String() string {
 func (*ShardStatus) ProtoMessage() {}
 
 func (x *ShardStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[6]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +481,7 @@ func (x *ShardStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShardStatus.ProtoReflect.Descriptor instead.
 func (*ShardStatus) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{6}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ShardStatus) GetName() string {
@@ -396,6 +519,94 @@ func (x *ShardStatus) GetError() string {
 	return ""
 }
 
+func (x *ShardStatus) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
+}
+
+type GetRingRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRingRequest) Reset() {
+	*x = GetRingRequest{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRingRequest) ProtoMessage() {}
+
+func (x *GetRingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRingRequest.ProtoReflect.Descriptor instead.
+func (*GetRingRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+type GetRingResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of each slot's shard, in order of slot.
+	Owners        []string `protobuf:"bytes,1,rep,name=owners,proto3" json:"owners,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetRingResponse) Reset() {
+	*x = GetRingResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetRingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetRingResponse) ProtoMessage() {}
+
+func (x *GetRingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetRingResponse.ProtoReflect.Descriptor instead.
+func (*GetRingResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GetRingResponse) GetOwners() []string {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
 type LocateSessionRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Session       string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -405,7 +616,7 @@ type LocateSessionRequest struct {
 
 func (x *LocateSessionRequest) Reset() {
 	*x = LocateSessionRequest{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -417,7 +628,7 @@ func (x *LocateSessionRequest) String() string {
 func (*LocateSessionRequest) ProtoMessage() {}
 
 func (x *LocateSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[7]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +641,7 @@ func (x *LocateSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateSessionRequest.ProtoReflect.Descriptor instead.
 func (*LocateSessionRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{7}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LocateSessionRequest) GetSession() string {
@@ -453,7 +664,7 @@ type LocateSessionResponse struct {
 
 func (x *LocateSessionResponse) Reset() {
 	*x = LocateSessionResponse{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +676,7 @@ func (x *LocateSessionResponse) String() string {
 func (*LocateSessionResponse) ProtoMessage() {}
 
 func (x *LocateSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[8]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +689,7 @@ func (x *LocateSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocateSessionResponse.ProtoReflect.Descriptor instead.
 func (*LocateSessionResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{8}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LocateSessionResponse) GetHandle() string {
@@ -517,7 +728,7 @@ type ListUpstreamsRequest struct {
 
 func (x *ListUpstreamsRequest) Reset() {
 	*x = ListUpstreamsRequest{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +740,7 @@ func (x *ListUpstreamsRequest) String() string {
 func (*ListUpstreamsRequest) ProtoMessage() {}
 
 func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[9]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +753,7 @@ func (x *ListUpstreamsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUpstreamsRequest.ProtoReflect.Descriptor instead.
 func (*ListUpstreamsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{9}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{12}
 }
 
 type ListUpstreamsResponse struct {
@@ -555,7 +766,7 @@ type ListUpstreamsResponse struct {
 
 func (x *ListUpstreamsResponse) Reset() {
 	*x = ListUpstreamsResponse{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +778,7 @@ func (x *ListUpstreamsResponse) String() string {
 func (*ListUpstreamsResponse) ProtoMessage() {}
 
 func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[10]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +791,7 @@ func (x *ListUpstreamsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUpstreamsResponse.ProtoReflect.Descriptor instead.
 func (*ListUpstreamsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{10}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListUpstreamsResponse) GetDispatchers() []*DispatcherStatus {
@@ -603,7 +814,7 @@ type DispatcherStatus struct {
 
 func (x *DispatcherStatus) Reset() {
 	*x = DispatcherStatus{}
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +826,7 @@ func (x *DispatcherStatus) String() string {
 func (*DispatcherStatus) ProtoMessage() {}
 
 func (x *DispatcherStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[11]
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +839,7 @@ func (x *DispatcherStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DispatcherStatus.ProtoReflect.Descriptor instead.
 func (*DispatcherStatus) Descriptor() ([]byte, []int) {
-	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{11}
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DispatcherStatus) GetAddress() string {
@@ -652,12 +863,601 @@ func (x *DispatcherStatus) GetError() string {
 	return ""
 }
 
+type GetUpstreamResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of address.
+	Dispatchers   []*UpstreamReport `protobuf:"bytes,1,rep,name=dispatchers,proto3" json:"dispatchers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUpstreamResponse) Reset() {
+	*x = GetUpstreamResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUpstreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUpstreamResponse) ProtoMessage() {}
+
+func (x *GetUpstreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUpstreamResponse.ProtoReflect.Descriptor instead.
+func (*GetUpstreamResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetUpstreamResponse) GetDispatchers() []*UpstreamReport {
+	if x != nil {
+		return x.Dispatchers
+	}
+	return nil
+}
+
+// UpstreamReport is how one dispatcher finds one server.
+type UpstreamReport struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Address string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	// Why the dispatcher has nothing to say. Empty if it has.
+	Error    string        `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Upstream *v12.Upstream `protobuf:"bytes,3,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	Tools    []*v12.Tool   `protobuf:"bytes,4,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Oldest first.
+	Stderr        []*v12.OutputLine `protobuf:"bytes,5,rep,name=stderr,proto3" json:"stderr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpstreamReport) Reset() {
+	*x = UpstreamReport{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpstreamReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpstreamReport) ProtoMessage() {}
+
+func (x *UpstreamReport) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpstreamReport.ProtoReflect.Descriptor instead.
+func (*UpstreamReport) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *UpstreamReport) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *UpstreamReport) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *UpstreamReport) GetUpstream() *v12.Upstream {
+	if x != nil {
+		return x.Upstream
+	}
+	return nil
+}
+
+func (x *UpstreamReport) GetTools() []*v12.Tool {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *UpstreamReport) GetStderr() []*v12.OutputLine {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+type ListSessionEventsResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*SessionEvent        `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionEventsResponse) Reset() {
+	*x = ListSessionEventsResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionEventsResponse) ProtoMessage() {}
+
+func (x *ListSessionEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionEventsResponse.ProtoReflect.Descriptor instead.
+func (*ListSessionEventsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListSessionEventsResponse) GetEvents() []*SessionEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListSessionEventsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// SessionEvent is a message that was logged for a session's client.
+type SessionEvent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if an older version logged it.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// Zero is the standalone stream, and any other is a call's.
+	Stream   uint64    `protobuf:"fixed64,2,opt,name=stream,proto3" json:"stream,omitempty"`
+	Position uint64    `protobuf:"varint,3,opt,name=position,proto3" json:"position,omitempty"`
+	Kind     EventKind `protobuf:"varint,4,opt,name=kind,proto3,enum=holdfast.admin.v1.EventKind" json:"kind,omitempty"`
+	// Of a request or notification.
+	Method string `protobuf:"bytes,5,opt,name=method,proto3" json:"method,omitempty"`
+	// Of a request or response, as JSON.
+	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Of an error.
+	ErrorCode     int64  `protobuf:"varint,7,opt,name=error_code,json=errorCode,proto3" json:"error_code,omitempty"`
+	SizeBytes     uint64 `protobuf:"varint,8,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SessionEvent) Reset() {
+	*x = SessionEvent{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SessionEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SessionEvent) ProtoMessage() {}
+
+func (x *SessionEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SessionEvent.ProtoReflect.Descriptor instead.
+func (*SessionEvent) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SessionEvent) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *SessionEvent) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetPosition() uint64 {
+	if x != nil {
+		return x.Position
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetKind() EventKind {
+	if x != nil {
+		return x.Kind
+	}
+	return EventKind_EVENT_KIND_UNSPECIFIED
+}
+
+func (x *SessionEvent) GetMethod() string {
+	if x != nil {
+		return x.Method
+	}
+	return ""
+}
+
+func (x *SessionEvent) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *SessionEvent) GetErrorCode() int64 {
+	if x != nil {
+		return x.ErrorCode
+	}
+	return 0
+}
+
+func (x *SessionEvent) GetSizeBytes() uint64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+type GetOverviewRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetOverviewRequest) Reset() {
+	*x = GetOverviewRequest{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetOverviewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetOverviewRequest) ProtoMessage() {}
+
+func (x *GetOverviewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetOverviewRequest.ProtoReflect.Descriptor instead.
+func (*GetOverviewRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{19}
+}
+
+// A process counts from its start, so take rates for each id and then add them.
+type GetOverviewResponse struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Time        *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Edges       []*v13.EdgeStatus      `protobuf:"bytes,2,rep,name=edges,proto3" json:"edges,omitempty"`
+	Dispatchers []*v12.CallCounts      `protobuf:"bytes,3,rep,name=dispatchers,proto3" json:"dispatchers,omitempty"`
+	Sessions    uint64                 `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// A sentence for each process that did not answer, and so is not counted.
+	Warnings      []string `protobuf:"bytes,5,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetOverviewResponse) Reset() {
+	*x = GetOverviewResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetOverviewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetOverviewResponse) ProtoMessage() {}
+
+func (x *GetOverviewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetOverviewResponse.ProtoReflect.Descriptor instead.
+func (*GetOverviewResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetOverviewResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetEdges() []*v13.EdgeStatus {
+	if x != nil {
+		return x.Edges
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetDispatchers() []*v12.CallCounts {
+	if x != nil {
+		return x.Dispatchers
+	}
+	return nil
+}
+
+func (x *GetOverviewResponse) GetSessions() uint64 {
+	if x != nil {
+		return x.Sessions
+	}
+	return 0
+}
+
+func (x *GetOverviewResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type ListRefusalsResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Refusals []*v13.Refusal         `protobuf:"bytes,1,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// When the last edge stops capturing bodies. Unset if none captures.
+	CaptureUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=capture_until,json=captureUntil,proto3" json:"capture_until,omitempty"`
+	// Says which edges did not answer. Their refusals are missing from the page.
+	Warnings      []string `protobuf:"bytes,4,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRefusalsResponse) Reset() {
+	*x = ListRefusalsResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRefusalsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRefusalsResponse) ProtoMessage() {}
+
+func (x *ListRefusalsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRefusalsResponse.ProtoReflect.Descriptor instead.
+func (*ListRefusalsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListRefusalsResponse) GetRefusals() []*v13.Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *ListRefusalsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *ListRefusalsResponse) GetCaptureUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CaptureUntil
+	}
+	return nil
+}
+
+func (x *ListRefusalsResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type SetCaptureRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Enabled bool                   `protobuf:"varint,1,opt,name=enabled,proto3" json:"enabled,omitempty"`
+	// How long until capture switches itself off: 15 minutes if unset, and 24
+	// hours at most.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetCaptureRequest) Reset() {
+	*x = SetCaptureRequest{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetCaptureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetCaptureRequest) ProtoMessage() {}
+
+func (x *SetCaptureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetCaptureRequest.ProtoReflect.Descriptor instead.
+func (*SetCaptureRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *SetCaptureRequest) GetEnabled() bool {
+	if x != nil {
+		return x.Enabled
+	}
+	return false
+}
+
+func (x *SetCaptureRequest) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+type SetCaptureResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset if capture is off.
+	CaptureUntil *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=capture_until,json=captureUntil,proto3" json:"capture_until,omitempty"`
+	// The edges that have followed.
+	Edges []*v13.Edge `protobuf:"bytes,2,rep,name=edges,proto3" json:"edges,omitempty"`
+	// Says which edges may not have.
+	Warnings      []string `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetCaptureResponse) Reset() {
+	*x = SetCaptureResponse{}
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetCaptureResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetCaptureResponse) ProtoMessage() {}
+
+func (x *SetCaptureResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_admin_v1_admin_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetCaptureResponse.ProtoReflect.Descriptor instead.
+func (*SetCaptureResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_admin_v1_admin_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *SetCaptureResponse) GetCaptureUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CaptureUntil
+	}
+	return nil
+}
+
+func (x *SetCaptureResponse) GetEdges() []*v13.Edge {
+	if x != nil {
+		return x.Edges
+	}
+	return nil
+}
+
+func (x *SetCaptureResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 var File_holdfast_admin_v1_admin_proto protoreflect.FileDescriptor
 
 const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1bholdfast/auth/v1/auth.proto\x1a\x1choldfast/auth/v1/oauth.proto\x1a holdfast/cluster/v1/shards.proto\x1a#holdfast/dispatch/v1/dispatch.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
+	"\x1dholdfast/admin/v1/admin.proto\x12\x11holdfast.admin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bholdfast/auth/v1/auth.proto\x1a\x1choldfast/auth/v1/oauth.proto\x1a holdfast/cluster/v1/shards.proto\x1a#holdfast/dispatch/v1/dispatch.proto\x1a\x1choldfast/edge/v1/relay.proto\x1a holdfast/session/v1/record.proto\x1a!holdfast/session/v1/session.proto\"\xa7\x01\n" +
 	"\x14ListSessionsResponse\x128\n" +
+	"\bsessions\x18\x01 \x03(\v2\x1c.holdfast.session.v1.SessionR\bsessions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
+	"\x12unreachable_shards\x18\x03 \x03(\tR\x11unreachableShards\"\xac\x01\n" +
+	"\x19ListTokenSessionsResponse\x128\n" +
 	"\bsessions\x18\x01 \x03(\v2\x1c.holdfast.session.v1.SessionR\bsessions\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12-\n" +
 	"\x12unreachable_shards\x18\x03 \x03(\tR\x11unreachableShards\"b\n" +
@@ -672,13 +1472,17 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x126\n" +
 	"\x06shards\x18\x02 \x03(\v2\x1e.holdfast.admin.v1.ShardStatusR\x06shards\x128\n" +
-	"\x06change\x18\x03 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\"\x83\x01\n" +
+	"\x06change\x18\x03 \x01(\v2 .holdfast.cluster.v1.ShardChangeR\x06change\"\x9b\x01\n" +
 	"\vShardStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05slots\x18\x03 \x01(\rR\x05slots\x12\x1a\n" +
 	"\bsessions\x18\x04 \x01(\rR\bsessions\x12\x14\n" +
-	"\x05error\x18\x05 \x01(\tR\x05error\"0\n" +
+	"\x05error\x18\x05 \x01(\tR\x05error\x12\x16\n" +
+	"\x06leader\x18\x06 \x01(\tR\x06leader\"\x10\n" +
+	"\x0eGetRingRequest\")\n" +
+	"\x0fGetRingResponse\x12\x16\n" +
+	"\x06owners\x18\x01 \x03(\tR\x06owners\"0\n" +
 	"\x14LocateSessionRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\tR\asession\"\x94\x01\n" +
 	"\x15LocateSessionResponse\x12\x16\n" +
@@ -693,11 +1497,60 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\x10DispatcherStatus\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12<\n" +
 	"\tupstreams\x18\x02 \x03(\v2\x1e.holdfast.dispatch.v1.UpstreamR\tupstreams\x12\x14\n" +
-	"\x05error\x18\x03 \x01(\tR\x05error2\x8d\r\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"Z\n" +
+	"\x13GetUpstreamResponse\x12C\n" +
+	"\vdispatchers\x18\x01 \x03(\v2!.holdfast.admin.v1.UpstreamReportR\vdispatchers\"\xe8\x01\n" +
+	"\x0eUpstreamReport\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\x12:\n" +
+	"\bupstream\x18\x03 \x01(\v2\x1e.holdfast.dispatch.v1.UpstreamR\bupstream\x120\n" +
+	"\x05tools\x18\x04 \x03(\v2\x1a.holdfast.dispatch.v1.ToolR\x05tools\x128\n" +
+	"\x06stderr\x18\x05 \x03(\v2 .holdfast.dispatch.v1.OutputLineR\x06stderr\"|\n" +
+	"\x19ListSessionEventsResponse\x127\n" +
+	"\x06events\x18\x01 \x03(\v2\x1f.holdfast.admin.v1.SessionEventR\x06events\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x99\x02\n" +
+	"\fSessionEvent\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
+	"\x06stream\x18\x02 \x01(\x06R\x06stream\x12\x1a\n" +
+	"\bposition\x18\x03 \x01(\x04R\bposition\x120\n" +
+	"\x04kind\x18\x04 \x01(\x0e2\x1c.holdfast.admin.v1.EventKindR\x04kind\x12\x16\n" +
+	"\x06method\x18\x05 \x01(\tR\x06method\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\x12\x1d\n" +
+	"\n" +
+	"error_code\x18\a \x01(\x03R\terrorCode\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\b \x01(\x04R\tsizeBytes\"\x14\n" +
+	"\x12GetOverviewRequest\"\xf5\x01\n" +
+	"\x13GetOverviewResponse\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x122\n" +
+	"\x05edges\x18\x02 \x03(\v2\x1c.holdfast.edge.v1.EdgeStatusR\x05edges\x12B\n" +
+	"\vdispatchers\x18\x03 \x03(\v2 .holdfast.dispatch.v1.CallCountsR\vdispatchers\x12\x1a\n" +
+	"\bsessions\x18\x04 \x01(\x04R\bsessions\x12\x1a\n" +
+	"\bwarnings\x18\x05 \x03(\tR\bwarnings\"\xd2\x01\n" +
+	"\x14ListRefusalsResponse\x125\n" +
+	"\brefusals\x18\x01 \x03(\v2\x19.holdfast.edge.v1.RefusalR\brefusals\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12?\n" +
+	"\rcapture_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\fcaptureUntil\x12\x1a\n" +
+	"\bwarnings\x18\x04 \x03(\tR\bwarnings\"d\n" +
+	"\x11SetCaptureRequest\x12\x18\n" +
+	"\aenabled\x18\x01 \x01(\bR\aenabled\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\x9f\x01\n" +
+	"\x12SetCaptureResponse\x12?\n" +
+	"\rcapture_until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\fcaptureUntil\x12,\n" +
+	"\x05edges\x18\x02 \x03(\v2\x16.holdfast.edge.v1.EdgeR\x05edges\x12\x1a\n" +
+	"\bwarnings\x18\x03 \x03(\tR\bwarnings*\x89\x01\n" +
+	"\tEventKind\x12\x1a\n" +
+	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12EVENT_KIND_REQUEST\x10\x01\x12\x1b\n" +
+	"\x17EVENT_KIND_NOTIFICATION\x10\x02\x12\x15\n" +
+	"\x11EVENT_KIND_RESULT\x10\x03\x12\x14\n" +
+	"\x10EVENT_KIND_ERROR\x10\x042\xba\x12\n" +
 	"\fAdminService\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12W\n" +
 	"\n" +
-	"ListTokens\x12#.holdfast.auth.v1.ListTokensRequest\x1a$.holdfast.auth.v1.ListTokensResponse\x12Z\n" +
+	"ListTokens\x12#.holdfast.auth.v1.ListTokensRequest\x1a$.holdfast.auth.v1.ListTokensResponse\x12m\n" +
+	"\x11ListTokenSessions\x12*.holdfast.auth.v1.ListTokenSessionsRequest\x1a,.holdfast.admin.v1.ListTokenSessionsResponse\x12Z\n" +
 	"\vRevokeToken\x12$.holdfast.auth.v1.RevokeTokenRequest\x1a%.holdfast.auth.v1.RevokeTokenResponse\x12W\n" +
 	"\n" +
 	"RevokeUser\x12#.holdfast.auth.v1.RevokeUserRequest\x1a$.holdfast.auth.v1.RevokeUserResponse\x12c\n" +
@@ -706,17 +1559,24 @@ const file_holdfast_admin_v1_admin_proto_rawDesc = "" +
 	"\fDeleteClient\x12%.holdfast.auth.v1.DeleteClientRequest\x1a&.holdfast.auth.v1.DeleteClientResponse\x12a\n" +
 	"\fListSessions\x12(.holdfast.session.v1.ListSessionsRequest\x1a'.holdfast.admin.v1.ListSessionsResponse\x12[\n" +
 	"\n" +
-	"GetSession\x12&.holdfast.session.v1.GetSessionRequest\x1a%.holdfast.admin.v1.GetSessionResponse\x12\\\n" +
+	"GetSession\x12&.holdfast.session.v1.GetSessionRequest\x1a%.holdfast.admin.v1.GetSessionResponse\x12p\n" +
+	"\x11ListSessionEvents\x12-.holdfast.session.v1.ListSessionEventsRequest\x1a,.holdfast.admin.v1.ListSessionEventsResponse\x12\\\n" +
 	"\vDropSession\x12%.holdfast.admin.v1.DropSessionRequest\x1a&.holdfast.admin.v1.DropSessionResponse\x12N\n" +
 	"\aGetMode\x12 .holdfast.auth.v1.GetModeRequest\x1a!.holdfast.auth.v1.GetModeResponse\x12N\n" +
 	"\aSetMode\x12 .holdfast.auth.v1.SetModeRequest\x1a!.holdfast.auth.v1.SetModeResponse\x12Y\n" +
 	"\n" +
-	"ListShards\x12$.holdfast.admin.v1.ListShardsRequest\x1a%.holdfast.admin.v1.ListShardsResponse\x12Q\n" +
+	"ListShards\x12$.holdfast.admin.v1.ListShardsRequest\x1a%.holdfast.admin.v1.ListShardsResponse\x12P\n" +
+	"\aGetRing\x12!.holdfast.admin.v1.GetRingRequest\x1a\".holdfast.admin.v1.GetRingResponse\x12Q\n" +
 	"\bAddShard\x12!.holdfast.auth.v1.AddShardRequest\x1a\".holdfast.auth.v1.AddShardResponse\x12Z\n" +
 	"\vRemoveShard\x12$.holdfast.auth.v1.RemoveShardRequest\x1a%.holdfast.auth.v1.RemoveShardResponse\x12c\n" +
 	"\x0eGetShardChange\x12'.holdfast.auth.v1.GetShardChangeRequest\x1a(.holdfast.auth.v1.GetShardChangeResponse\x12b\n" +
 	"\rLocateSession\x12'.holdfast.admin.v1.LocateSessionRequest\x1a(.holdfast.admin.v1.LocateSessionResponse\x12b\n" +
-	"\rListUpstreams\x12'.holdfast.admin.v1.ListUpstreamsRequest\x1a(.holdfast.admin.v1.ListUpstreamsResponseB\xc9\x01\n" +
+	"\rListUpstreams\x12'.holdfast.admin.v1.ListUpstreamsRequest\x1a(.holdfast.admin.v1.ListUpstreamsResponse\x12_\n" +
+	"\vGetUpstream\x12(.holdfast.dispatch.v1.GetUpstreamRequest\x1a&.holdfast.admin.v1.GetUpstreamResponse\x12\\\n" +
+	"\vGetOverview\x12%.holdfast.admin.v1.GetOverviewRequest\x1a&.holdfast.admin.v1.GetOverviewResponse\x12^\n" +
+	"\fListRefusals\x12%.holdfast.edge.v1.ListRefusalsRequest\x1a'.holdfast.admin.v1.ListRefusalsResponse\x12Y\n" +
+	"\n" +
+	"SetCapture\x12$.holdfast.admin.v1.SetCaptureRequest\x1a%.holdfast.admin.v1.SetCaptureResponseB\xc9\x01\n" +
 	"\x15com.holdfast.admin.v1B\n" +
 	"AdminProtoP\x01Z>github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1;adminv1\xa2\x02\x03HAX\xaa\x02\x11Holdfast.Admin.V1\xca\x02\x11Holdfast\\Admin\\V1\xe2\x02\x1dHoldfast\\Admin\\V1\\GPBMetadata\xea\x02\x13Holdfast::Admin::V1b\x06proto3"
 
@@ -732,100 +1592,156 @@ func file_holdfast_admin_v1_admin_proto_rawDescGZIP() []byte {
 	return file_holdfast_admin_v1_admin_proto_rawDescData
 }
 
-var file_holdfast_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_holdfast_admin_v1_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_holdfast_admin_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_holdfast_admin_v1_admin_proto_goTypes = []any{
-	(*ListSessionsResponse)(nil),       // 0: holdfast.admin.v1.ListSessionsResponse
-	(*GetSessionResponse)(nil),         // 1: holdfast.admin.v1.GetSessionResponse
-	(*DropSessionRequest)(nil),         // 2: holdfast.admin.v1.DropSessionRequest
-	(*DropSessionResponse)(nil),        // 3: holdfast.admin.v1.DropSessionResponse
-	(*ListShardsRequest)(nil),          // 4: holdfast.admin.v1.ListShardsRequest
-	(*ListShardsResponse)(nil),         // 5: holdfast.admin.v1.ListShardsResponse
-	(*ShardStatus)(nil),                // 6: holdfast.admin.v1.ShardStatus
-	(*LocateSessionRequest)(nil),       // 7: holdfast.admin.v1.LocateSessionRequest
-	(*LocateSessionResponse)(nil),      // 8: holdfast.admin.v1.LocateSessionResponse
-	(*ListUpstreamsRequest)(nil),       // 9: holdfast.admin.v1.ListUpstreamsRequest
-	(*ListUpstreamsResponse)(nil),      // 10: holdfast.admin.v1.ListUpstreamsResponse
-	(*DispatcherStatus)(nil),           // 11: holdfast.admin.v1.DispatcherStatus
-	(*v1.Session)(nil),                 // 12: holdfast.session.v1.Session
-	(*v11.ShardChange)(nil),            // 13: holdfast.cluster.v1.ShardChange
-	(*v11.Shard)(nil),                  // 14: holdfast.cluster.v1.Shard
-	(*v12.Upstream)(nil),               // 15: holdfast.dispatch.v1.Upstream
-	(*v13.CreateTokenRequest)(nil),     // 16: holdfast.auth.v1.CreateTokenRequest
-	(*v13.ListTokensRequest)(nil),      // 17: holdfast.auth.v1.ListTokensRequest
-	(*v13.RevokeTokenRequest)(nil),     // 18: holdfast.auth.v1.RevokeTokenRequest
-	(*v13.RevokeUserRequest)(nil),      // 19: holdfast.auth.v1.RevokeUserRequest
-	(*v13.RegisterClientRequest)(nil),  // 20: holdfast.auth.v1.RegisterClientRequest
-	(*v13.ListClientsRequest)(nil),     // 21: holdfast.auth.v1.ListClientsRequest
-	(*v13.DeleteClientRequest)(nil),    // 22: holdfast.auth.v1.DeleteClientRequest
-	(*v1.ListSessionsRequest)(nil),     // 23: holdfast.session.v1.ListSessionsRequest
-	(*v1.GetSessionRequest)(nil),       // 24: holdfast.session.v1.GetSessionRequest
-	(*v13.GetModeRequest)(nil),         // 25: holdfast.auth.v1.GetModeRequest
-	(*v13.SetModeRequest)(nil),         // 26: holdfast.auth.v1.SetModeRequest
-	(*v13.AddShardRequest)(nil),        // 27: holdfast.auth.v1.AddShardRequest
-	(*v13.RemoveShardRequest)(nil),     // 28: holdfast.auth.v1.RemoveShardRequest
-	(*v13.GetShardChangeRequest)(nil),  // 29: holdfast.auth.v1.GetShardChangeRequest
-	(*v13.CreateTokenResponse)(nil),    // 30: holdfast.auth.v1.CreateTokenResponse
-	(*v13.ListTokensResponse)(nil),     // 31: holdfast.auth.v1.ListTokensResponse
-	(*v13.RevokeTokenResponse)(nil),    // 32: holdfast.auth.v1.RevokeTokenResponse
-	(*v13.RevokeUserResponse)(nil),     // 33: holdfast.auth.v1.RevokeUserResponse
-	(*v13.RegisterClientResponse)(nil), // 34: holdfast.auth.v1.RegisterClientResponse
-	(*v13.ListClientsResponse)(nil),    // 35: holdfast.auth.v1.ListClientsResponse
-	(*v13.DeleteClientResponse)(nil),   // 36: holdfast.auth.v1.DeleteClientResponse
-	(*v13.GetModeResponse)(nil),        // 37: holdfast.auth.v1.GetModeResponse
-	(*v13.SetModeResponse)(nil),        // 38: holdfast.auth.v1.SetModeResponse
-	(*v13.AddShardResponse)(nil),       // 39: holdfast.auth.v1.AddShardResponse
-	(*v13.RemoveShardResponse)(nil),    // 40: holdfast.auth.v1.RemoveShardResponse
-	(*v13.GetShardChangeResponse)(nil), // 41: holdfast.auth.v1.GetShardChangeResponse
+	(EventKind)(0),                       // 0: holdfast.admin.v1.EventKind
+	(*ListSessionsResponse)(nil),         // 1: holdfast.admin.v1.ListSessionsResponse
+	(*ListTokenSessionsResponse)(nil),    // 2: holdfast.admin.v1.ListTokenSessionsResponse
+	(*GetSessionResponse)(nil),           // 3: holdfast.admin.v1.GetSessionResponse
+	(*DropSessionRequest)(nil),           // 4: holdfast.admin.v1.DropSessionRequest
+	(*DropSessionResponse)(nil),          // 5: holdfast.admin.v1.DropSessionResponse
+	(*ListShardsRequest)(nil),            // 6: holdfast.admin.v1.ListShardsRequest
+	(*ListShardsResponse)(nil),           // 7: holdfast.admin.v1.ListShardsResponse
+	(*ShardStatus)(nil),                  // 8: holdfast.admin.v1.ShardStatus
+	(*GetRingRequest)(nil),               // 9: holdfast.admin.v1.GetRingRequest
+	(*GetRingResponse)(nil),              // 10: holdfast.admin.v1.GetRingResponse
+	(*LocateSessionRequest)(nil),         // 11: holdfast.admin.v1.LocateSessionRequest
+	(*LocateSessionResponse)(nil),        // 12: holdfast.admin.v1.LocateSessionResponse
+	(*ListUpstreamsRequest)(nil),         // 13: holdfast.admin.v1.ListUpstreamsRequest
+	(*ListUpstreamsResponse)(nil),        // 14: holdfast.admin.v1.ListUpstreamsResponse
+	(*DispatcherStatus)(nil),             // 15: holdfast.admin.v1.DispatcherStatus
+	(*GetUpstreamResponse)(nil),          // 16: holdfast.admin.v1.GetUpstreamResponse
+	(*UpstreamReport)(nil),               // 17: holdfast.admin.v1.UpstreamReport
+	(*ListSessionEventsResponse)(nil),    // 18: holdfast.admin.v1.ListSessionEventsResponse
+	(*SessionEvent)(nil),                 // 19: holdfast.admin.v1.SessionEvent
+	(*GetOverviewRequest)(nil),           // 20: holdfast.admin.v1.GetOverviewRequest
+	(*GetOverviewResponse)(nil),          // 21: holdfast.admin.v1.GetOverviewResponse
+	(*ListRefusalsResponse)(nil),         // 22: holdfast.admin.v1.ListRefusalsResponse
+	(*SetCaptureRequest)(nil),            // 23: holdfast.admin.v1.SetCaptureRequest
+	(*SetCaptureResponse)(nil),           // 24: holdfast.admin.v1.SetCaptureResponse
+	(*v1.Session)(nil),                   // 25: holdfast.session.v1.Session
+	(*v11.ShardChange)(nil),              // 26: holdfast.cluster.v1.ShardChange
+	(*v11.Shard)(nil),                    // 27: holdfast.cluster.v1.Shard
+	(*v12.Upstream)(nil),                 // 28: holdfast.dispatch.v1.Upstream
+	(*v12.Tool)(nil),                     // 29: holdfast.dispatch.v1.Tool
+	(*v12.OutputLine)(nil),               // 30: holdfast.dispatch.v1.OutputLine
+	(*timestamppb.Timestamp)(nil),        // 31: google.protobuf.Timestamp
+	(*v13.EdgeStatus)(nil),               // 32: holdfast.edge.v1.EdgeStatus
+	(*v12.CallCounts)(nil),               // 33: holdfast.dispatch.v1.CallCounts
+	(*v13.Refusal)(nil),                  // 34: holdfast.edge.v1.Refusal
+	(*durationpb.Duration)(nil),          // 35: google.protobuf.Duration
+	(*v13.Edge)(nil),                     // 36: holdfast.edge.v1.Edge
+	(*v14.CreateTokenRequest)(nil),       // 37: holdfast.auth.v1.CreateTokenRequest
+	(*v14.ListTokensRequest)(nil),        // 38: holdfast.auth.v1.ListTokensRequest
+	(*v14.ListTokenSessionsRequest)(nil), // 39: holdfast.auth.v1.ListTokenSessionsRequest
+	(*v14.RevokeTokenRequest)(nil),       // 40: holdfast.auth.v1.RevokeTokenRequest
+	(*v14.RevokeUserRequest)(nil),        // 41: holdfast.auth.v1.RevokeUserRequest
+	(*v14.RegisterClientRequest)(nil),    // 42: holdfast.auth.v1.RegisterClientRequest
+	(*v14.ListClientsRequest)(nil),       // 43: holdfast.auth.v1.ListClientsRequest
+	(*v14.DeleteClientRequest)(nil),      // 44: holdfast.auth.v1.DeleteClientRequest
+	(*v1.ListSessionsRequest)(nil),       // 45: holdfast.session.v1.ListSessionsRequest
+	(*v1.GetSessionRequest)(nil),         // 46: holdfast.session.v1.GetSessionRequest
+	(*v1.ListSessionEventsRequest)(nil),  // 47: holdfast.session.v1.ListSessionEventsRequest
+	(*v14.GetModeRequest)(nil),           // 48: holdfast.auth.v1.GetModeRequest
+	(*v14.SetModeRequest)(nil),           // 49: holdfast.auth.v1.SetModeRequest
+	(*v14.AddShardRequest)(nil),          // 50: holdfast.auth.v1.AddShardRequest
+	(*v14.RemoveShardRequest)(nil),       // 51: holdfast.auth.v1.RemoveShardRequest
+	(*v14.GetShardChangeRequest)(nil),    // 52: holdfast.auth.v1.GetShardChangeRequest
+	(*v12.GetUpstreamRequest)(nil),       // 53: holdfast.dispatch.v1.GetUpstreamRequest
+	(*v13.ListRefusalsRequest)(nil),      // 54: holdfast.edge.v1.ListRefusalsRequest
+	(*v14.CreateTokenResponse)(nil),      // 55: holdfast.auth.v1.CreateTokenResponse
+	(*v14.ListTokensResponse)(nil),       // 56: holdfast.auth.v1.ListTokensResponse
+	(*v14.RevokeTokenResponse)(nil),      // 57: holdfast.auth.v1.RevokeTokenResponse
+	(*v14.RevokeUserResponse)(nil),       // 58: holdfast.auth.v1.RevokeUserResponse
+	(*v14.RegisterClientResponse)(nil),   // 59: holdfast.auth.v1.RegisterClientResponse
+	(*v14.ListClientsResponse)(nil),      // 60: holdfast.auth.v1.ListClientsResponse
+	(*v14.DeleteClientResponse)(nil),     // 61: holdfast.auth.v1.DeleteClientResponse
+	(*v14.GetModeResponse)(nil),          // 62: holdfast.auth.v1.GetModeResponse
+	(*v14.SetModeResponse)(nil),          // 63: holdfast.auth.v1.SetModeResponse
+	(*v14.AddShardResponse)(nil),         // 64: holdfast.auth.v1.AddShardResponse
+	(*v14.RemoveShardResponse)(nil),      // 65: holdfast.auth.v1.RemoveShardResponse
+	(*v14.GetShardChangeResponse)(nil),   // 66: holdfast.auth.v1.GetShardChangeResponse
 }
 var file_holdfast_admin_v1_admin_proto_depIdxs = []int32{
-	12, // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
-	12, // 1: holdfast.admin.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
-	6,  // 2: holdfast.admin.v1.ListShardsResponse.shards:type_name -> holdfast.admin.v1.ShardStatus
-	13, // 3: holdfast.admin.v1.ListShardsResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	14, // 4: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
-	11, // 5: holdfast.admin.v1.ListUpstreamsResponse.dispatchers:type_name -> holdfast.admin.v1.DispatcherStatus
-	15, // 6: holdfast.admin.v1.DispatcherStatus.upstreams:type_name -> holdfast.dispatch.v1.Upstream
-	16, // 7: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
-	17, // 8: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
-	18, // 9: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
-	19, // 10: holdfast.admin.v1.AdminService.RevokeUser:input_type -> holdfast.auth.v1.RevokeUserRequest
-	20, // 11: holdfast.admin.v1.AdminService.RegisterClient:input_type -> holdfast.auth.v1.RegisterClientRequest
-	21, // 12: holdfast.admin.v1.AdminService.ListClients:input_type -> holdfast.auth.v1.ListClientsRequest
-	22, // 13: holdfast.admin.v1.AdminService.DeleteClient:input_type -> holdfast.auth.v1.DeleteClientRequest
-	23, // 14: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	24, // 15: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	2,  // 16: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
-	25, // 17: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	26, // 18: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	4,  // 19: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
-	27, // 20: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
-	28, // 21: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
-	29, // 22: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
-	7,  // 23: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
-	9,  // 24: holdfast.admin.v1.AdminService.ListUpstreams:input_type -> holdfast.admin.v1.ListUpstreamsRequest
-	30, // 25: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	31, // 26: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	32, // 27: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	33, // 28: holdfast.admin.v1.AdminService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
-	34, // 29: holdfast.admin.v1.AdminService.RegisterClient:output_type -> holdfast.auth.v1.RegisterClientResponse
-	35, // 30: holdfast.admin.v1.AdminService.ListClients:output_type -> holdfast.auth.v1.ListClientsResponse
-	36, // 31: holdfast.admin.v1.AdminService.DeleteClient:output_type -> holdfast.auth.v1.DeleteClientResponse
-	0,  // 32: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
-	1,  // 33: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
-	3,  // 34: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
-	37, // 35: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	38, // 36: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	5,  // 37: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
-	39, // 38: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
-	40, // 39: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
-	41, // 40: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
-	8,  // 41: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
-	10, // 42: holdfast.admin.v1.AdminService.ListUpstreams:output_type -> holdfast.admin.v1.ListUpstreamsResponse
-	25, // [25:43] is the sub-list for method output_type
-	7,  // [7:25] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	25, // 0: holdfast.admin.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	25, // 1: holdfast.admin.v1.ListTokenSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	25, // 2: holdfast.admin.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
+	8,  // 3: holdfast.admin.v1.ListShardsResponse.shards:type_name -> holdfast.admin.v1.ShardStatus
+	26, // 4: holdfast.admin.v1.ListShardsResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	27, // 5: holdfast.admin.v1.LocateSessionResponse.shard:type_name -> holdfast.cluster.v1.Shard
+	15, // 6: holdfast.admin.v1.ListUpstreamsResponse.dispatchers:type_name -> holdfast.admin.v1.DispatcherStatus
+	28, // 7: holdfast.admin.v1.DispatcherStatus.upstreams:type_name -> holdfast.dispatch.v1.Upstream
+	17, // 8: holdfast.admin.v1.GetUpstreamResponse.dispatchers:type_name -> holdfast.admin.v1.UpstreamReport
+	28, // 9: holdfast.admin.v1.UpstreamReport.upstream:type_name -> holdfast.dispatch.v1.Upstream
+	29, // 10: holdfast.admin.v1.UpstreamReport.tools:type_name -> holdfast.dispatch.v1.Tool
+	30, // 11: holdfast.admin.v1.UpstreamReport.stderr:type_name -> holdfast.dispatch.v1.OutputLine
+	19, // 12: holdfast.admin.v1.ListSessionEventsResponse.events:type_name -> holdfast.admin.v1.SessionEvent
+	31, // 13: holdfast.admin.v1.SessionEvent.time:type_name -> google.protobuf.Timestamp
+	0,  // 14: holdfast.admin.v1.SessionEvent.kind:type_name -> holdfast.admin.v1.EventKind
+	31, // 15: holdfast.admin.v1.GetOverviewResponse.time:type_name -> google.protobuf.Timestamp
+	32, // 16: holdfast.admin.v1.GetOverviewResponse.edges:type_name -> holdfast.edge.v1.EdgeStatus
+	33, // 17: holdfast.admin.v1.GetOverviewResponse.dispatchers:type_name -> holdfast.dispatch.v1.CallCounts
+	34, // 18: holdfast.admin.v1.ListRefusalsResponse.refusals:type_name -> holdfast.edge.v1.Refusal
+	31, // 19: holdfast.admin.v1.ListRefusalsResponse.capture_until:type_name -> google.protobuf.Timestamp
+	35, // 20: holdfast.admin.v1.SetCaptureRequest.duration:type_name -> google.protobuf.Duration
+	31, // 21: holdfast.admin.v1.SetCaptureResponse.capture_until:type_name -> google.protobuf.Timestamp
+	36, // 22: holdfast.admin.v1.SetCaptureResponse.edges:type_name -> holdfast.edge.v1.Edge
+	37, // 23: holdfast.admin.v1.AdminService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
+	38, // 24: holdfast.admin.v1.AdminService.ListTokens:input_type -> holdfast.auth.v1.ListTokensRequest
+	39, // 25: holdfast.admin.v1.AdminService.ListTokenSessions:input_type -> holdfast.auth.v1.ListTokenSessionsRequest
+	40, // 26: holdfast.admin.v1.AdminService.RevokeToken:input_type -> holdfast.auth.v1.RevokeTokenRequest
+	41, // 27: holdfast.admin.v1.AdminService.RevokeUser:input_type -> holdfast.auth.v1.RevokeUserRequest
+	42, // 28: holdfast.admin.v1.AdminService.RegisterClient:input_type -> holdfast.auth.v1.RegisterClientRequest
+	43, // 29: holdfast.admin.v1.AdminService.ListClients:input_type -> holdfast.auth.v1.ListClientsRequest
+	44, // 30: holdfast.admin.v1.AdminService.DeleteClient:input_type -> holdfast.auth.v1.DeleteClientRequest
+	45, // 31: holdfast.admin.v1.AdminService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	46, // 32: holdfast.admin.v1.AdminService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	47, // 33: holdfast.admin.v1.AdminService.ListSessionEvents:input_type -> holdfast.session.v1.ListSessionEventsRequest
+	4,  // 34: holdfast.admin.v1.AdminService.DropSession:input_type -> holdfast.admin.v1.DropSessionRequest
+	48, // 35: holdfast.admin.v1.AdminService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	49, // 36: holdfast.admin.v1.AdminService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	6,  // 37: holdfast.admin.v1.AdminService.ListShards:input_type -> holdfast.admin.v1.ListShardsRequest
+	9,  // 38: holdfast.admin.v1.AdminService.GetRing:input_type -> holdfast.admin.v1.GetRingRequest
+	50, // 39: holdfast.admin.v1.AdminService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	51, // 40: holdfast.admin.v1.AdminService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	52, // 41: holdfast.admin.v1.AdminService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	11, // 42: holdfast.admin.v1.AdminService.LocateSession:input_type -> holdfast.admin.v1.LocateSessionRequest
+	13, // 43: holdfast.admin.v1.AdminService.ListUpstreams:input_type -> holdfast.admin.v1.ListUpstreamsRequest
+	53, // 44: holdfast.admin.v1.AdminService.GetUpstream:input_type -> holdfast.dispatch.v1.GetUpstreamRequest
+	20, // 45: holdfast.admin.v1.AdminService.GetOverview:input_type -> holdfast.admin.v1.GetOverviewRequest
+	54, // 46: holdfast.admin.v1.AdminService.ListRefusals:input_type -> holdfast.edge.v1.ListRefusalsRequest
+	23, // 47: holdfast.admin.v1.AdminService.SetCapture:input_type -> holdfast.admin.v1.SetCaptureRequest
+	55, // 48: holdfast.admin.v1.AdminService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	56, // 49: holdfast.admin.v1.AdminService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	2,  // 50: holdfast.admin.v1.AdminService.ListTokenSessions:output_type -> holdfast.admin.v1.ListTokenSessionsResponse
+	57, // 51: holdfast.admin.v1.AdminService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	58, // 52: holdfast.admin.v1.AdminService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
+	59, // 53: holdfast.admin.v1.AdminService.RegisterClient:output_type -> holdfast.auth.v1.RegisterClientResponse
+	60, // 54: holdfast.admin.v1.AdminService.ListClients:output_type -> holdfast.auth.v1.ListClientsResponse
+	61, // 55: holdfast.admin.v1.AdminService.DeleteClient:output_type -> holdfast.auth.v1.DeleteClientResponse
+	1,  // 56: holdfast.admin.v1.AdminService.ListSessions:output_type -> holdfast.admin.v1.ListSessionsResponse
+	3,  // 57: holdfast.admin.v1.AdminService.GetSession:output_type -> holdfast.admin.v1.GetSessionResponse
+	18, // 58: holdfast.admin.v1.AdminService.ListSessionEvents:output_type -> holdfast.admin.v1.ListSessionEventsResponse
+	5,  // 59: holdfast.admin.v1.AdminService.DropSession:output_type -> holdfast.admin.v1.DropSessionResponse
+	62, // 60: holdfast.admin.v1.AdminService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	63, // 61: holdfast.admin.v1.AdminService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	7,  // 62: holdfast.admin.v1.AdminService.ListShards:output_type -> holdfast.admin.v1.ListShardsResponse
+	10, // 63: holdfast.admin.v1.AdminService.GetRing:output_type -> holdfast.admin.v1.GetRingResponse
+	64, // 64: holdfast.admin.v1.AdminService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	65, // 65: holdfast.admin.v1.AdminService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	66, // 66: holdfast.admin.v1.AdminService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	12, // 67: holdfast.admin.v1.AdminService.LocateSession:output_type -> holdfast.admin.v1.LocateSessionResponse
+	14, // 68: holdfast.admin.v1.AdminService.ListUpstreams:output_type -> holdfast.admin.v1.ListUpstreamsResponse
+	16, // 69: holdfast.admin.v1.AdminService.GetUpstream:output_type -> holdfast.admin.v1.GetUpstreamResponse
+	21, // 70: holdfast.admin.v1.AdminService.GetOverview:output_type -> holdfast.admin.v1.GetOverviewResponse
+	22, // 71: holdfast.admin.v1.AdminService.ListRefusals:output_type -> holdfast.admin.v1.ListRefusalsResponse
+	24, // 72: holdfast.admin.v1.AdminService.SetCapture:output_type -> holdfast.admin.v1.SetCaptureResponse
+	48, // [48:73] is the sub-list for method output_type
+	23, // [23:48] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_admin_v1_admin_proto_init() }
@@ -838,13 +1754,14 @@ func file_holdfast_admin_v1_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_admin_v1_admin_proto_rawDesc), len(file_holdfast_admin_v1_admin_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   12,
+			NumEnums:      1,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_holdfast_admin_v1_admin_proto_goTypes,
 		DependencyIndexes: file_holdfast_admin_v1_admin_proto_depIdxs,
+		EnumInfos:         file_holdfast_admin_v1_admin_proto_enumTypes,
 		MessageInfos:      file_holdfast_admin_v1_admin_proto_msgTypes,
 	}.Build()
 	File_holdfast_admin_v1_admin_proto = out.File

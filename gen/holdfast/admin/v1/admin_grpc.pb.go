@@ -9,6 +9,8 @@ package adminv1
 import (
 	context "context"
 	v1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	v12 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
+	v13 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	v11 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	grpc "google.golang.org/grpc"
 	codes "google.golang.org/grpc/codes"
@@ -21,24 +23,31 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AdminService_CreateToken_FullMethodName    = "/holdfast.admin.v1.AdminService/CreateToken"
-	AdminService_ListTokens_FullMethodName     = "/holdfast.admin.v1.AdminService/ListTokens"
-	AdminService_RevokeToken_FullMethodName    = "/holdfast.admin.v1.AdminService/RevokeToken"
-	AdminService_RevokeUser_FullMethodName     = "/holdfast.admin.v1.AdminService/RevokeUser"
-	AdminService_RegisterClient_FullMethodName = "/holdfast.admin.v1.AdminService/RegisterClient"
-	AdminService_ListClients_FullMethodName    = "/holdfast.admin.v1.AdminService/ListClients"
-	AdminService_DeleteClient_FullMethodName   = "/holdfast.admin.v1.AdminService/DeleteClient"
-	AdminService_ListSessions_FullMethodName   = "/holdfast.admin.v1.AdminService/ListSessions"
-	AdminService_GetSession_FullMethodName     = "/holdfast.admin.v1.AdminService/GetSession"
-	AdminService_DropSession_FullMethodName    = "/holdfast.admin.v1.AdminService/DropSession"
-	AdminService_GetMode_FullMethodName        = "/holdfast.admin.v1.AdminService/GetMode"
-	AdminService_SetMode_FullMethodName        = "/holdfast.admin.v1.AdminService/SetMode"
-	AdminService_ListShards_FullMethodName     = "/holdfast.admin.v1.AdminService/ListShards"
-	AdminService_AddShard_FullMethodName       = "/holdfast.admin.v1.AdminService/AddShard"
-	AdminService_RemoveShard_FullMethodName    = "/holdfast.admin.v1.AdminService/RemoveShard"
-	AdminService_GetShardChange_FullMethodName = "/holdfast.admin.v1.AdminService/GetShardChange"
-	AdminService_LocateSession_FullMethodName  = "/holdfast.admin.v1.AdminService/LocateSession"
-	AdminService_ListUpstreams_FullMethodName  = "/holdfast.admin.v1.AdminService/ListUpstreams"
+	AdminService_CreateToken_FullMethodName       = "/holdfast.admin.v1.AdminService/CreateToken"
+	AdminService_ListTokens_FullMethodName        = "/holdfast.admin.v1.AdminService/ListTokens"
+	AdminService_ListTokenSessions_FullMethodName = "/holdfast.admin.v1.AdminService/ListTokenSessions"
+	AdminService_RevokeToken_FullMethodName       = "/holdfast.admin.v1.AdminService/RevokeToken"
+	AdminService_RevokeUser_FullMethodName        = "/holdfast.admin.v1.AdminService/RevokeUser"
+	AdminService_RegisterClient_FullMethodName    = "/holdfast.admin.v1.AdminService/RegisterClient"
+	AdminService_ListClients_FullMethodName       = "/holdfast.admin.v1.AdminService/ListClients"
+	AdminService_DeleteClient_FullMethodName      = "/holdfast.admin.v1.AdminService/DeleteClient"
+	AdminService_ListSessions_FullMethodName      = "/holdfast.admin.v1.AdminService/ListSessions"
+	AdminService_GetSession_FullMethodName        = "/holdfast.admin.v1.AdminService/GetSession"
+	AdminService_ListSessionEvents_FullMethodName = "/holdfast.admin.v1.AdminService/ListSessionEvents"
+	AdminService_DropSession_FullMethodName       = "/holdfast.admin.v1.AdminService/DropSession"
+	AdminService_GetMode_FullMethodName           = "/holdfast.admin.v1.AdminService/GetMode"
+	AdminService_SetMode_FullMethodName           = "/holdfast.admin.v1.AdminService/SetMode"
+	AdminService_ListShards_FullMethodName        = "/holdfast.admin.v1.AdminService/ListShards"
+	AdminService_GetRing_FullMethodName           = "/holdfast.admin.v1.AdminService/GetRing"
+	AdminService_AddShard_FullMethodName          = "/holdfast.admin.v1.AdminService/AddShard"
+	AdminService_RemoveShard_FullMethodName       = "/holdfast.admin.v1.AdminService/RemoveShard"
+	AdminService_GetShardChange_FullMethodName    = "/holdfast.admin.v1.AdminService/GetShardChange"
+	AdminService_LocateSession_FullMethodName     = "/holdfast.admin.v1.AdminService/LocateSession"
+	AdminService_ListUpstreams_FullMethodName     = "/holdfast.admin.v1.AdminService/ListUpstreams"
+	AdminService_GetUpstream_FullMethodName       = "/holdfast.admin.v1.AdminService/GetUpstream"
+	AdminService_GetOverview_FullMethodName       = "/holdfast.admin.v1.AdminService/GetOverview"
+	AdminService_ListRefusals_FullMethodName      = "/holdfast.admin.v1.AdminService/ListRefusals"
+	AdminService_SetCapture_FullMethodName        = "/holdfast.admin.v1.AdminService/SetCapture"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -52,6 +61,9 @@ type AdminServiceClient interface {
 	CreateToken(ctx context.Context, in *v1.CreateTokenRequest, opts ...grpc.CallOption) (*v1.CreateTokenResponse, error)
 	// ListTokens pages through all tokens.
 	ListTokens(ctx context.Context, in *v1.ListTokensRequest, opts ...grpc.CallOption) (*v1.ListTokensResponse, error)
+	// ListTokenSessions pages through the sessions that a token has used, in order
+	// of handle.
+	ListTokenSessions(ctx context.Context, in *v1.ListTokenSessionsRequest, opts ...grpc.CallOption) (*ListTokenSessionsResponse, error)
 	// RevokeToken returns once no edge accepts the token.
 	RevokeToken(ctx context.Context, in *v1.RevokeTokenRequest, opts ...grpc.CallOption) (*v1.RevokeTokenResponse, error)
 	// RevokeUser ends every token, grant and JWT that a user has.
@@ -66,6 +78,9 @@ type AdminServiceClient interface {
 	ListSessions(ctx context.Context, in *v11.ListSessionsRequest, opts ...grpc.CallOption) (*ListSessionsResponse, error)
 	// GetSession reads a session by its id or handle.
 	GetSession(ctx context.Context, in *v11.GetSessionRequest, opts ...grpc.CallOption) (*GetSessionResponse, error)
+	// ListSessionEvents pages through what a session's log still holds, newest
+	// first. It describes each message, and does not show its content.
+	ListSessionEvents(ctx context.Context, in *v11.ListSessionEventsRequest, opts ...grpc.CallOption) (*ListSessionEventsResponse, error)
 	// DropSession ends a session by its id or handle, and returns once no edge
 	// accepts it.
 	DropSession(ctx context.Context, in *DropSessionRequest, opts ...grpc.CallOption) (*DropSessionResponse, error)
@@ -75,6 +90,8 @@ type AdminServiceClient interface {
 	SetMode(ctx context.Context, in *v1.SetModeRequest, opts ...grpc.CallOption) (*v1.SetModeResponse, error)
 	// ListShards asks every shard how it is.
 	ListShards(ctx context.Context, in *ListShardsRequest, opts ...grpc.CallOption) (*ListShardsResponse, error)
+	// GetRing says which shard owns each slot.
+	GetRing(ctx context.Context, in *GetRingRequest, opts ...grpc.CallOption) (*GetRingResponse, error)
 	// AddShard starts to move a share of the slots to a running shard.
 	AddShard(ctx context.Context, in *v1.AddShardRequest, opts ...grpc.CallOption) (*v1.AddShardResponse, error)
 	// RemoveShard starts to move all slots off a shard.
@@ -86,6 +103,15 @@ type AdminServiceClient interface {
 	LocateSession(ctx context.Context, in *LocateSessionRequest, opts ...grpc.CallOption) (*LocateSessionResponse, error)
 	// ListUpstreams asks every dispatcher how its servers are.
 	ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error)
+	// GetUpstream asks every dispatcher for one server's tools and recent stderr.
+	GetUpstream(ctx context.Context, in *v12.GetUpstreamRequest, opts ...grpc.CallOption) (*GetUpstreamResponse, error)
+	// GetOverview reads the counters of every process. Two readings give rates.
+	GetOverview(ctx context.Context, in *GetOverviewRequest, opts ...grpc.CallOption) (*GetOverviewResponse, error)
+	// ListRefusals pages through the recent refusals of all edges, newest first.
+	ListRefusals(ctx context.Context, in *v13.ListRefusalsRequest, opts ...grpc.CallOption) (*ListRefusalsResponse, error)
+	// SetCapture has every running edge keep the bodies of the requests that it
+	// refuses, for a time, or stop and forget them.
+	SetCapture(ctx context.Context, in *SetCaptureRequest, opts ...grpc.CallOption) (*SetCaptureResponse, error)
 }
 
 type adminServiceClient struct {
@@ -110,6 +136,16 @@ func (c *adminServiceClient) ListTokens(ctx context.Context, in *v1.ListTokensRe
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(v1.ListTokensResponse)
 	err := c.cc.Invoke(ctx, AdminService_ListTokens_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListTokenSessions(ctx context.Context, in *v1.ListTokenSessionsRequest, opts ...grpc.CallOption) (*ListTokenSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTokenSessionsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListTokenSessions_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -186,6 +222,16 @@ func (c *adminServiceClient) GetSession(ctx context.Context, in *v11.GetSessionR
 	return out, nil
 }
 
+func (c *adminServiceClient) ListSessionEvents(ctx context.Context, in *v11.ListSessionEventsRequest, opts ...grpc.CallOption) (*ListSessionEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSessionEventsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListSessionEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *adminServiceClient) DropSession(ctx context.Context, in *DropSessionRequest, opts ...grpc.CallOption) (*DropSessionResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DropSessionResponse)
@@ -220,6 +266,16 @@ func (c *adminServiceClient) ListShards(ctx context.Context, in *ListShardsReque
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListShardsResponse)
 	err := c.cc.Invoke(ctx, AdminService_ListShards_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetRing(ctx context.Context, in *GetRingRequest, opts ...grpc.CallOption) (*GetRingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetRingResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetRing_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -276,6 +332,46 @@ func (c *adminServiceClient) ListUpstreams(ctx context.Context, in *ListUpstream
 	return out, nil
 }
 
+func (c *adminServiceClient) GetUpstream(ctx context.Context, in *v12.GetUpstreamRequest, opts ...grpc.CallOption) (*GetUpstreamResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUpstreamResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetUpstream_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) GetOverview(ctx context.Context, in *GetOverviewRequest, opts ...grpc.CallOption) (*GetOverviewResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetOverviewResponse)
+	err := c.cc.Invoke(ctx, AdminService_GetOverview_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) ListRefusals(ctx context.Context, in *v13.ListRefusalsRequest, opts ...grpc.CallOption) (*ListRefusalsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListRefusalsResponse)
+	err := c.cc.Invoke(ctx, AdminService_ListRefusals_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminServiceClient) SetCapture(ctx context.Context, in *SetCaptureRequest, opts ...grpc.CallOption) (*SetCaptureResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetCaptureResponse)
+	err := c.cc.Invoke(ctx, AdminService_SetCapture_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
@@ -287,6 +383,9 @@ type AdminServiceServer interface {
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
 	// ListTokens pages through all tokens.
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
+	// ListTokenSessions pages through the sessions that a token has used, in order
+	// of handle.
+	ListTokenSessions(context.Context, *v1.ListTokenSessionsRequest) (*ListTokenSessionsResponse, error)
 	// RevokeToken returns once no edge accepts the token.
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 	// RevokeUser ends every token, grant and JWT that a user has.
@@ -301,6 +400,9 @@ type AdminServiceServer interface {
 	ListSessions(context.Context, *v11.ListSessionsRequest) (*ListSessionsResponse, error)
 	// GetSession reads a session by its id or handle.
 	GetSession(context.Context, *v11.GetSessionRequest) (*GetSessionResponse, error)
+	// ListSessionEvents pages through what a session's log still holds, newest
+	// first. It describes each message, and does not show its content.
+	ListSessionEvents(context.Context, *v11.ListSessionEventsRequest) (*ListSessionEventsResponse, error)
 	// DropSession ends a session by its id or handle, and returns once no edge
 	// accepts it.
 	DropSession(context.Context, *DropSessionRequest) (*DropSessionResponse, error)
@@ -310,6 +412,8 @@ type AdminServiceServer interface {
 	SetMode(context.Context, *v1.SetModeRequest) (*v1.SetModeResponse, error)
 	// ListShards asks every shard how it is.
 	ListShards(context.Context, *ListShardsRequest) (*ListShardsResponse, error)
+	// GetRing says which shard owns each slot.
+	GetRing(context.Context, *GetRingRequest) (*GetRingResponse, error)
 	// AddShard starts to move a share of the slots to a running shard.
 	AddShard(context.Context, *v1.AddShardRequest) (*v1.AddShardResponse, error)
 	// RemoveShard starts to move all slots off a shard.
@@ -321,6 +425,15 @@ type AdminServiceServer interface {
 	LocateSession(context.Context, *LocateSessionRequest) (*LocateSessionResponse, error)
 	// ListUpstreams asks every dispatcher how its servers are.
 	ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error)
+	// GetUpstream asks every dispatcher for one server's tools and recent stderr.
+	GetUpstream(context.Context, *v12.GetUpstreamRequest) (*GetUpstreamResponse, error)
+	// GetOverview reads the counters of every process. Two readings give rates.
+	GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error)
+	// ListRefusals pages through the recent refusals of all edges, newest first.
+	ListRefusals(context.Context, *v13.ListRefusalsRequest) (*ListRefusalsResponse, error)
+	// SetCapture has every running edge keep the bodies of the requests that it
+	// refuses, for a time, or stop and forget them.
+	SetCapture(context.Context, *SetCaptureRequest) (*SetCaptureResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -336,6 +449,9 @@ func (UnimplementedAdminServiceServer) CreateToken(context.Context, *v1.CreateTo
 }
 func (UnimplementedAdminServiceServer) ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListTokens not implemented")
+}
+func (UnimplementedAdminServiceServer) ListTokenSessions(context.Context, *v1.ListTokenSessionsRequest) (*ListTokenSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTokenSessions not implemented")
 }
 func (UnimplementedAdminServiceServer) RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RevokeToken not implemented")
@@ -358,6 +474,9 @@ func (UnimplementedAdminServiceServer) ListSessions(context.Context, *v11.ListSe
 func (UnimplementedAdminServiceServer) GetSession(context.Context, *v11.GetSessionRequest) (*GetSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSession not implemented")
 }
+func (UnimplementedAdminServiceServer) ListSessionEvents(context.Context, *v11.ListSessionEventsRequest) (*ListSessionEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSessionEvents not implemented")
+}
 func (UnimplementedAdminServiceServer) DropSession(context.Context, *DropSessionRequest) (*DropSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DropSession not implemented")
 }
@@ -369,6 +488,9 @@ func (UnimplementedAdminServiceServer) SetMode(context.Context, *v1.SetModeReque
 }
 func (UnimplementedAdminServiceServer) ListShards(context.Context, *ListShardsRequest) (*ListShardsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListShards not implemented")
+}
+func (UnimplementedAdminServiceServer) GetRing(context.Context, *GetRingRequest) (*GetRingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetRing not implemented")
 }
 func (UnimplementedAdminServiceServer) AddShard(context.Context, *v1.AddShardRequest) (*v1.AddShardResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AddShard not implemented")
@@ -384,6 +506,18 @@ func (UnimplementedAdminServiceServer) LocateSession(context.Context, *LocateSes
 }
 func (UnimplementedAdminServiceServer) ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListUpstreams not implemented")
+}
+func (UnimplementedAdminServiceServer) GetUpstream(context.Context, *v12.GetUpstreamRequest) (*GetUpstreamResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUpstream not implemented")
+}
+func (UnimplementedAdminServiceServer) GetOverview(context.Context, *GetOverviewRequest) (*GetOverviewResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetOverview not implemented")
+}
+func (UnimplementedAdminServiceServer) ListRefusals(context.Context, *v13.ListRefusalsRequest) (*ListRefusalsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListRefusals not implemented")
+}
+func (UnimplementedAdminServiceServer) SetCapture(context.Context, *SetCaptureRequest) (*SetCaptureResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetCapture not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -438,6 +572,24 @@ func _AdminService_ListTokens_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).ListTokens(ctx, req.(*v1.ListTokensRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListTokenSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v1.ListTokenSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListTokenSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListTokenSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListTokenSessions(ctx, req.(*v1.ListTokenSessionsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -568,6 +720,24 @@ func _AdminService_GetSession_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_ListSessionEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v11.ListSessionEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListSessionEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListSessionEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListSessionEvents(ctx, req.(*v11.ListSessionEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AdminService_DropSession_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DropSessionRequest)
 	if err := dec(in); err != nil {
@@ -636,6 +806,24 @@ func _AdminService_ListShards_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AdminServiceServer).ListShards(ctx, req.(*ListShardsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetRing_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetRing(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetRing_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetRing(ctx, req.(*GetRingRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -730,6 +918,78 @@ func _AdminService_ListUpstreams_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_GetUpstream_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v12.GetUpstreamRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetUpstream(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetUpstream_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetUpstream(ctx, req.(*v12.GetUpstreamRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_GetOverview_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetOverviewRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).GetOverview(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_GetOverview_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).GetOverview(ctx, req.(*GetOverviewRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_ListRefusals_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(v13.ListRefusalsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).ListRefusals(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_ListRefusals_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).ListRefusals(ctx, req.(*v13.ListRefusalsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AdminService_SetCapture_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetCaptureRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).SetCapture(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_SetCapture_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).SetCapture(ctx, req.(*SetCaptureRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -744,6 +1004,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListTokens",
 			Handler:    _AdminService_ListTokens_Handler,
+		},
+		{
+			MethodName: "ListTokenSessions",
+			Handler:    _AdminService_ListTokenSessions_Handler,
 		},
 		{
 			MethodName: "RevokeToken",
@@ -774,6 +1038,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AdminService_GetSession_Handler,
 		},
 		{
+			MethodName: "ListSessionEvents",
+			Handler:    _AdminService_ListSessionEvents_Handler,
+		},
+		{
 			MethodName: "DropSession",
 			Handler:    _AdminService_DropSession_Handler,
 		},
@@ -788,6 +1056,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListShards",
 			Handler:    _AdminService_ListShards_Handler,
+		},
+		{
+			MethodName: "GetRing",
+			Handler:    _AdminService_GetRing_Handler,
 		},
 		{
 			MethodName: "AddShard",
@@ -808,6 +1080,22 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListUpstreams",
 			Handler:    _AdminService_ListUpstreams_Handler,
+		},
+		{
+			MethodName: "GetUpstream",
+			Handler:    _AdminService_GetUpstream_Handler,
+		},
+		{
+			MethodName: "GetOverview",
+			Handler:    _AdminService_GetOverview_Handler,
+		},
+		{
+			MethodName: "ListRefusals",
+			Handler:    _AdminService_ListRefusals_Handler,
+		},
+		{
+			MethodName: "SetCapture",
+			Handler:    _AdminService_SetCapture_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -1172,6 +1172,122 @@ func (*UnindexSessionsResponse) Descriptor() ([]byte, []int) {
 	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{18}
 }
 
+type ListTokenSessionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// 100 if unset, and 1,000 at most.
+	PageSize      uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTokenSessionsRequest) Reset() {
+	*x = ListTokenSessionsRequest{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokenSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokenSessionsRequest) ProtoMessage() {}
+
+func (x *ListTokenSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokenSessionsRequest.ProtoReflect.Descriptor instead.
+func (*ListTokenSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ListTokenSessionsRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ListTokenSessionsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListTokenSessionsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListTokenSessionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Session handles, in order.
+	Sessions []string `protobuf:"bytes,1,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTokenSessionsResponse) Reset() {
+	*x = ListTokenSessionsResponse{}
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTokenSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTokenSessionsResponse) ProtoMessage() {}
+
+func (x *ListTokenSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTokenSessionsResponse.ProtoReflect.Descriptor instead.
+func (*ListTokenSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListTokenSessionsResponse) GetSessions() []string {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *ListTokenSessionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
 type GetModeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1180,7 +1296,7 @@ type GetModeRequest struct {
 
 func (x *GetModeRequest) Reset() {
 	*x = GetModeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1308,7 @@ func (x *GetModeRequest) String() string {
 func (*GetModeRequest) ProtoMessage() {}
 
 func (x *GetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[19]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1321,7 @@ func (x *GetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModeRequest.ProtoReflect.Descriptor instead.
 func (*GetModeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{19}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{21}
 }
 
 type GetModeResponse struct {
@@ -1217,7 +1333,7 @@ type GetModeResponse struct {
 
 func (x *GetModeResponse) Reset() {
 	*x = GetModeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1345,7 @@ func (x *GetModeResponse) String() string {
 func (*GetModeResponse) ProtoMessage() {}
 
 func (x *GetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[20]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1358,7 @@ func (x *GetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModeResponse.ProtoReflect.Descriptor instead.
 func (*GetModeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{20}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetModeResponse) GetMode() Mode {
@@ -1261,7 +1377,7 @@ type SetModeRequest struct {
 
 func (x *SetModeRequest) Reset() {
 	*x = SetModeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1389,7 @@ func (x *SetModeRequest) String() string {
 func (*SetModeRequest) ProtoMessage() {}
 
 func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[21]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1402,7 @@ func (x *SetModeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeRequest.ProtoReflect.Descriptor instead.
 func (*SetModeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{21}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetModeRequest) GetMode() Mode {
@@ -1305,7 +1421,7 @@ type SetModeResponse struct {
 
 func (x *SetModeResponse) Reset() {
 	*x = SetModeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1433,7 @@ func (x *SetModeResponse) String() string {
 func (*SetModeResponse) ProtoMessage() {}
 
 func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[22]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1446,7 @@ func (x *SetModeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetModeResponse.ProtoReflect.Descriptor instead.
 func (*SetModeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{22}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SetModeResponse) GetMode() Mode {
@@ -1356,7 +1472,7 @@ type JoinShardRequest struct {
 
 func (x *JoinShardRequest) Reset() {
 	*x = JoinShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1484,7 @@ func (x *JoinShardRequest) String() string {
 func (*JoinShardRequest) ProtoMessage() {}
 
 func (x *JoinShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[23]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1497,7 @@ func (x *JoinShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinShardRequest.ProtoReflect.Descriptor instead.
 func (*JoinShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{23}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *JoinShardRequest) GetName() string {
@@ -1422,7 +1538,7 @@ type JoinShardResponse struct {
 
 func (x *JoinShardResponse) Reset() {
 	*x = JoinShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1550,7 @@ func (x *JoinShardResponse) String() string {
 func (*JoinShardResponse) ProtoMessage() {}
 
 func (x *JoinShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[24]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1563,7 @@ func (x *JoinShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinShardResponse.ProtoReflect.Descriptor instead.
 func (*JoinShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{24}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *JoinShardResponse) GetMap() *v1.ShardMap {
@@ -1465,7 +1581,7 @@ type GetShardMapRequest struct {
 
 func (x *GetShardMapRequest) Reset() {
 	*x = GetShardMapRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1593,7 @@ func (x *GetShardMapRequest) String() string {
 func (*GetShardMapRequest) ProtoMessage() {}
 
 func (x *GetShardMapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[25]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1606,7 @@ func (x *GetShardMapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardMapRequest.ProtoReflect.Descriptor instead.
 func (*GetShardMapRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{25}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{27}
 }
 
 type GetShardMapResponse struct {
@@ -1502,7 +1618,7 @@ type GetShardMapResponse struct {
 
 func (x *GetShardMapResponse) Reset() {
 	*x = GetShardMapResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1630,7 @@ func (x *GetShardMapResponse) String() string {
 func (*GetShardMapResponse) ProtoMessage() {}
 
 func (x *GetShardMapResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[26]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1643,7 @@ func (x *GetShardMapResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardMapResponse.ProtoReflect.Descriptor instead.
 func (*GetShardMapResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{26}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetShardMapResponse) GetMap() *v1.ShardMap {
@@ -1547,7 +1663,7 @@ type AddShardRequest struct {
 
 func (x *AddShardRequest) Reset() {
 	*x = AddShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1675,7 @@ func (x *AddShardRequest) String() string {
 func (*AddShardRequest) ProtoMessage() {}
 
 func (x *AddShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[27]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1688,7 @@ func (x *AddShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddShardRequest.ProtoReflect.Descriptor instead.
 func (*AddShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{27}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AddShardRequest) GetName() string {
@@ -1598,7 +1714,7 @@ type AddShardResponse struct {
 
 func (x *AddShardResponse) Reset() {
 	*x = AddShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1610,7 +1726,7 @@ func (x *AddShardResponse) String() string {
 func (*AddShardResponse) ProtoMessage() {}
 
 func (x *AddShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[28]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1623,7 +1739,7 @@ func (x *AddShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddShardResponse.ProtoReflect.Descriptor instead.
 func (*AddShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{28}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *AddShardResponse) GetChange() *v1.ShardChange {
@@ -1645,7 +1761,7 @@ type RemoveShardRequest struct {
 
 func (x *RemoveShardRequest) Reset() {
 	*x = RemoveShardRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1773,7 @@ func (x *RemoveShardRequest) String() string {
 func (*RemoveShardRequest) ProtoMessage() {}
 
 func (x *RemoveShardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[29]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1786,7 @@ func (x *RemoveShardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardRequest.ProtoReflect.Descriptor instead.
 func (*RemoveShardRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{29}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RemoveShardRequest) GetName() string {
@@ -1696,7 +1812,7 @@ type RemoveShardResponse struct {
 
 func (x *RemoveShardResponse) Reset() {
 	*x = RemoveShardResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1708,7 +1824,7 @@ func (x *RemoveShardResponse) String() string {
 func (*RemoveShardResponse) ProtoMessage() {}
 
 func (x *RemoveShardResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[30]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1721,7 +1837,7 @@ func (x *RemoveShardResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveShardResponse.ProtoReflect.Descriptor instead.
 func (*RemoveShardResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{30}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RemoveShardResponse) GetChange() *v1.ShardChange {
@@ -1739,7 +1855,7 @@ type GetShardChangeRequest struct {
 
 func (x *GetShardChangeRequest) Reset() {
 	*x = GetShardChangeRequest{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1867,7 @@ func (x *GetShardChangeRequest) String() string {
 func (*GetShardChangeRequest) ProtoMessage() {}
 
 func (x *GetShardChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[31]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +1880,7 @@ func (x *GetShardChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetShardChangeRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{31}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{33}
 }
 
 type GetShardChangeResponse struct {
@@ -1777,7 +1893,7 @@ type GetShardChangeResponse struct {
 
 func (x *GetShardChangeResponse) Reset() {
 	*x = GetShardChangeResponse{}
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +1905,7 @@ func (x *GetShardChangeResponse) String() string {
 func (*GetShardChangeResponse) ProtoMessage() {}
 
 func (x *GetShardChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[32]
+	mi := &file_holdfast_auth_v1_auth_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +1918,7 @@ func (x *GetShardChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetShardChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetShardChangeResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{32}
+	return file_holdfast_auth_v1_auth_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetShardChangeResponse) GetChange() *v1.ShardChange {
@@ -1884,7 +2000,15 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x14IndexSessionResponse\"4\n" +
 	"\x16UnindexSessionsRequest\x12\x1a\n" +
 	"\bsessions\x18\x01 \x03(\tR\bsessions\"\x19\n" +
-	"\x17UnindexSessionsResponse\"\x10\n" +
+	"\x17UnindexSessionsResponse\"f\n" +
+	"\x18ListTokenSessionsRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"_\n" +
+	"\x19ListTokenSessionsResponse\x12\x1a\n" +
+	"\bsessions\x18\x01 \x03(\tR\bsessions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x10\n" +
 	"\x0eGetModeRequest\"=\n" +
 	"\x0fGetModeResponse\x12*\n" +
 	"\x04mode\x18\x01 \x01(\x0e2\x16.holdfast.auth.v1.ModeR\x04mode\"<\n" +
@@ -1925,7 +2049,7 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"\x10MODE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aMODE_ON\x10\x01\x12\x11\n" +
 	"\rMODE_OPTIONAL\x10\x02\x12\f\n" +
-	"\bMODE_OFF\x10\x032\xa1\f\n" +
+	"\bMODE_OFF\x10\x032\x94\r\n" +
 	"\vAuthService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12Z\n" +
 	"\vCreateToken\x12$.holdfast.auth.v1.CreateTokenRequest\x1a%.holdfast.auth.v1.CreateTokenResponse\x12Z\n" +
@@ -1938,7 +2062,8 @@ const file_holdfast_auth_v1_auth_proto_rawDesc = "" +
 	"RevokeUser\x12#.holdfast.auth.v1.RevokeUserRequest\x1a$.holdfast.auth.v1.RevokeUserResponse\x12_\n" +
 	"\vListIssuers\x12$.holdfast.auth.v1.ListIssuersRequest\x1a%.holdfast.auth.v1.ListIssuersResponse\"\x03\x90\x02\x01\x12]\n" +
 	"\fIndexSession\x12%.holdfast.auth.v1.IndexSessionRequest\x1a&.holdfast.auth.v1.IndexSessionResponse\x12f\n" +
-	"\x0fUnindexSessions\x12(.holdfast.auth.v1.UnindexSessionsRequest\x1a).holdfast.auth.v1.UnindexSessionsResponse\x12S\n" +
+	"\x0fUnindexSessions\x12(.holdfast.auth.v1.UnindexSessionsRequest\x1a).holdfast.auth.v1.UnindexSessionsResponse\x12q\n" +
+	"\x11ListTokenSessions\x12*.holdfast.auth.v1.ListTokenSessionsRequest\x1a+.holdfast.auth.v1.ListTokenSessionsResponse\"\x03\x90\x02\x01\x12S\n" +
 	"\aGetMode\x12 .holdfast.auth.v1.GetModeRequest\x1a!.holdfast.auth.v1.GetModeResponse\"\x03\x90\x02\x01\x12N\n" +
 	"\aSetMode\x12 .holdfast.auth.v1.SetModeRequest\x1a!.holdfast.auth.v1.SetModeResponse\x12T\n" +
 	"\tJoinShard\x12\".holdfast.auth.v1.JoinShardRequest\x1a#.holdfast.auth.v1.JoinShardResponse\x12_\n" +
@@ -1961,74 +2086,76 @@ func file_holdfast_auth_v1_auth_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_auth_v1_auth_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_holdfast_auth_v1_auth_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_holdfast_auth_v1_auth_proto_goTypes = []any{
-	(TokenKind)(0),                  // 0: holdfast.auth.v1.TokenKind
-	(Mode)(0),                       // 1: holdfast.auth.v1.Mode
-	(*Token)(nil),                   // 2: holdfast.auth.v1.Token
-	(*CreateTokenRequest)(nil),      // 3: holdfast.auth.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),     // 4: holdfast.auth.v1.CreateTokenResponse
-	(*VerifyTokenRequest)(nil),      // 5: holdfast.auth.v1.VerifyTokenRequest
-	(*VerifyTokenResponse)(nil),     // 6: holdfast.auth.v1.VerifyTokenResponse
-	(*GetTokenRequest)(nil),         // 7: holdfast.auth.v1.GetTokenRequest
-	(*GetTokenResponse)(nil),        // 8: holdfast.auth.v1.GetTokenResponse
-	(*ListTokensRequest)(nil),       // 9: holdfast.auth.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),      // 10: holdfast.auth.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),      // 11: holdfast.auth.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),     // 12: holdfast.auth.v1.RevokeTokenResponse
-	(*RevokeUserRequest)(nil),       // 13: holdfast.auth.v1.RevokeUserRequest
-	(*RevokeUserResponse)(nil),      // 14: holdfast.auth.v1.RevokeUserResponse
-	(*ListIssuersRequest)(nil),      // 15: holdfast.auth.v1.ListIssuersRequest
-	(*ListIssuersResponse)(nil),     // 16: holdfast.auth.v1.ListIssuersResponse
-	(*IndexSessionRequest)(nil),     // 17: holdfast.auth.v1.IndexSessionRequest
-	(*IndexSessionResponse)(nil),    // 18: holdfast.auth.v1.IndexSessionResponse
-	(*UnindexSessionsRequest)(nil),  // 19: holdfast.auth.v1.UnindexSessionsRequest
-	(*UnindexSessionsResponse)(nil), // 20: holdfast.auth.v1.UnindexSessionsResponse
-	(*GetModeRequest)(nil),          // 21: holdfast.auth.v1.GetModeRequest
-	(*GetModeResponse)(nil),         // 22: holdfast.auth.v1.GetModeResponse
-	(*SetModeRequest)(nil),          // 23: holdfast.auth.v1.SetModeRequest
-	(*SetModeResponse)(nil),         // 24: holdfast.auth.v1.SetModeResponse
-	(*JoinShardRequest)(nil),        // 25: holdfast.auth.v1.JoinShardRequest
-	(*JoinShardResponse)(nil),       // 26: holdfast.auth.v1.JoinShardResponse
-	(*GetShardMapRequest)(nil),      // 27: holdfast.auth.v1.GetShardMapRequest
-	(*GetShardMapResponse)(nil),     // 28: holdfast.auth.v1.GetShardMapResponse
-	(*AddShardRequest)(nil),         // 29: holdfast.auth.v1.AddShardRequest
-	(*AddShardResponse)(nil),        // 30: holdfast.auth.v1.AddShardResponse
-	(*RemoveShardRequest)(nil),      // 31: holdfast.auth.v1.RemoveShardRequest
-	(*RemoveShardResponse)(nil),     // 32: holdfast.auth.v1.RemoveShardResponse
-	(*GetShardChangeRequest)(nil),   // 33: holdfast.auth.v1.GetShardChangeRequest
-	(*GetShardChangeResponse)(nil),  // 34: holdfast.auth.v1.GetShardChangeResponse
-	(*v1.User)(nil),                 // 35: holdfast.cluster.v1.User
-	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 37: google.protobuf.Duration
-	(*v1.Shard)(nil),                // 38: holdfast.cluster.v1.Shard
-	(*v1.ShardMap)(nil),             // 39: holdfast.cluster.v1.ShardMap
-	(*v1.ShardChange)(nil),          // 40: holdfast.cluster.v1.ShardChange
-	(*v1.LeaseRequest)(nil),         // 41: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),        // 42: holdfast.cluster.v1.LeaseResponse
+	(TokenKind)(0),                    // 0: holdfast.auth.v1.TokenKind
+	(Mode)(0),                         // 1: holdfast.auth.v1.Mode
+	(*Token)(nil),                     // 2: holdfast.auth.v1.Token
+	(*CreateTokenRequest)(nil),        // 3: holdfast.auth.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),       // 4: holdfast.auth.v1.CreateTokenResponse
+	(*VerifyTokenRequest)(nil),        // 5: holdfast.auth.v1.VerifyTokenRequest
+	(*VerifyTokenResponse)(nil),       // 6: holdfast.auth.v1.VerifyTokenResponse
+	(*GetTokenRequest)(nil),           // 7: holdfast.auth.v1.GetTokenRequest
+	(*GetTokenResponse)(nil),          // 8: holdfast.auth.v1.GetTokenResponse
+	(*ListTokensRequest)(nil),         // 9: holdfast.auth.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),        // 10: holdfast.auth.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),        // 11: holdfast.auth.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),       // 12: holdfast.auth.v1.RevokeTokenResponse
+	(*RevokeUserRequest)(nil),         // 13: holdfast.auth.v1.RevokeUserRequest
+	(*RevokeUserResponse)(nil),        // 14: holdfast.auth.v1.RevokeUserResponse
+	(*ListIssuersRequest)(nil),        // 15: holdfast.auth.v1.ListIssuersRequest
+	(*ListIssuersResponse)(nil),       // 16: holdfast.auth.v1.ListIssuersResponse
+	(*IndexSessionRequest)(nil),       // 17: holdfast.auth.v1.IndexSessionRequest
+	(*IndexSessionResponse)(nil),      // 18: holdfast.auth.v1.IndexSessionResponse
+	(*UnindexSessionsRequest)(nil),    // 19: holdfast.auth.v1.UnindexSessionsRequest
+	(*UnindexSessionsResponse)(nil),   // 20: holdfast.auth.v1.UnindexSessionsResponse
+	(*ListTokenSessionsRequest)(nil),  // 21: holdfast.auth.v1.ListTokenSessionsRequest
+	(*ListTokenSessionsResponse)(nil), // 22: holdfast.auth.v1.ListTokenSessionsResponse
+	(*GetModeRequest)(nil),            // 23: holdfast.auth.v1.GetModeRequest
+	(*GetModeResponse)(nil),           // 24: holdfast.auth.v1.GetModeResponse
+	(*SetModeRequest)(nil),            // 25: holdfast.auth.v1.SetModeRequest
+	(*SetModeResponse)(nil),           // 26: holdfast.auth.v1.SetModeResponse
+	(*JoinShardRequest)(nil),          // 27: holdfast.auth.v1.JoinShardRequest
+	(*JoinShardResponse)(nil),         // 28: holdfast.auth.v1.JoinShardResponse
+	(*GetShardMapRequest)(nil),        // 29: holdfast.auth.v1.GetShardMapRequest
+	(*GetShardMapResponse)(nil),       // 30: holdfast.auth.v1.GetShardMapResponse
+	(*AddShardRequest)(nil),           // 31: holdfast.auth.v1.AddShardRequest
+	(*AddShardResponse)(nil),          // 32: holdfast.auth.v1.AddShardResponse
+	(*RemoveShardRequest)(nil),        // 33: holdfast.auth.v1.RemoveShardRequest
+	(*RemoveShardResponse)(nil),       // 34: holdfast.auth.v1.RemoveShardResponse
+	(*GetShardChangeRequest)(nil),     // 35: holdfast.auth.v1.GetShardChangeRequest
+	(*GetShardChangeResponse)(nil),    // 36: holdfast.auth.v1.GetShardChangeResponse
+	(*v1.User)(nil),                   // 37: holdfast.cluster.v1.User
+	(*timestamppb.Timestamp)(nil),     // 38: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),       // 39: google.protobuf.Duration
+	(*v1.Shard)(nil),                  // 40: holdfast.cluster.v1.Shard
+	(*v1.ShardMap)(nil),               // 41: holdfast.cluster.v1.ShardMap
+	(*v1.ShardChange)(nil),            // 42: holdfast.cluster.v1.ShardChange
+	(*v1.LeaseRequest)(nil),           // 43: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),          // 44: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_auth_v1_auth_proto_depIdxs = []int32{
-	35, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
-	36, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
-	36, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
-	36, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
-	36, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
+	37, // 0: holdfast.auth.v1.Token.user:type_name -> holdfast.cluster.v1.User
+	38, // 1: holdfast.auth.v1.Token.created_at:type_name -> google.protobuf.Timestamp
+	38, // 2: holdfast.auth.v1.Token.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 3: holdfast.auth.v1.Token.last_used_at:type_name -> google.protobuf.Timestamp
+	38, // 4: holdfast.auth.v1.Token.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 5: holdfast.auth.v1.Token.kind:type_name -> holdfast.auth.v1.TokenKind
-	37, // 6: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	39, // 6: holdfast.auth.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	2,  // 7: holdfast.auth.v1.VerifyTokenResponse.token:type_name -> holdfast.auth.v1.Token
-	37, // 8: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
+	39, // 8: holdfast.auth.v1.VerifyTokenResponse.refresh_after:type_name -> google.protobuf.Duration
 	2,  // 9: holdfast.auth.v1.GetTokenResponse.token:type_name -> holdfast.auth.v1.Token
 	2,  // 10: holdfast.auth.v1.ListTokensResponse.tokens:type_name -> holdfast.auth.v1.Token
 	1,  // 11: holdfast.auth.v1.GetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
 	1,  // 12: holdfast.auth.v1.SetModeRequest.mode:type_name -> holdfast.auth.v1.Mode
 	1,  // 13: holdfast.auth.v1.SetModeResponse.mode:type_name -> holdfast.auth.v1.Mode
-	38, // 14: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
-	39, // 15: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	39, // 16: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
-	40, // 17: holdfast.auth.v1.AddShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	40, // 18: holdfast.auth.v1.RemoveShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	40, // 19: holdfast.auth.v1.GetShardChangeResponse.change:type_name -> holdfast.cluster.v1.ShardChange
-	41, // 20: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	40, // 14: holdfast.auth.v1.JoinShardRequest.shards:type_name -> holdfast.cluster.v1.Shard
+	41, // 15: holdfast.auth.v1.JoinShardResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	41, // 16: holdfast.auth.v1.GetShardMapResponse.map:type_name -> holdfast.cluster.v1.ShardMap
+	42, // 17: holdfast.auth.v1.AddShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	42, // 18: holdfast.auth.v1.RemoveShardResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	42, // 19: holdfast.auth.v1.GetShardChangeResponse.change:type_name -> holdfast.cluster.v1.ShardChange
+	43, // 20: holdfast.auth.v1.AuthService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
 	3,  // 21: holdfast.auth.v1.AuthService.CreateToken:input_type -> holdfast.auth.v1.CreateTokenRequest
 	5,  // 22: holdfast.auth.v1.AuthService.VerifyToken:input_type -> holdfast.auth.v1.VerifyTokenRequest
 	7,  // 23: holdfast.auth.v1.AuthService.GetToken:input_type -> holdfast.auth.v1.GetTokenRequest
@@ -2038,32 +2165,34 @@ var file_holdfast_auth_v1_auth_proto_depIdxs = []int32{
 	15, // 27: holdfast.auth.v1.AuthService.ListIssuers:input_type -> holdfast.auth.v1.ListIssuersRequest
 	17, // 28: holdfast.auth.v1.AuthService.IndexSession:input_type -> holdfast.auth.v1.IndexSessionRequest
 	19, // 29: holdfast.auth.v1.AuthService.UnindexSessions:input_type -> holdfast.auth.v1.UnindexSessionsRequest
-	21, // 30: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
-	23, // 31: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
-	25, // 32: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
-	27, // 33: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
-	29, // 34: holdfast.auth.v1.AuthService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
-	31, // 35: holdfast.auth.v1.AuthService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
-	33, // 36: holdfast.auth.v1.AuthService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
-	42, // 37: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	4,  // 38: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
-	6,  // 39: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
-	8,  // 40: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
-	10, // 41: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
-	12, // 42: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
-	14, // 43: holdfast.auth.v1.AuthService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
-	16, // 44: holdfast.auth.v1.AuthService.ListIssuers:output_type -> holdfast.auth.v1.ListIssuersResponse
-	18, // 45: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
-	20, // 46: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
-	22, // 47: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
-	24, // 48: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
-	26, // 49: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
-	28, // 50: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
-	30, // 51: holdfast.auth.v1.AuthService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
-	32, // 52: holdfast.auth.v1.AuthService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
-	34, // 53: holdfast.auth.v1.AuthService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
-	37, // [37:54] is the sub-list for method output_type
-	20, // [20:37] is the sub-list for method input_type
+	21, // 30: holdfast.auth.v1.AuthService.ListTokenSessions:input_type -> holdfast.auth.v1.ListTokenSessionsRequest
+	23, // 31: holdfast.auth.v1.AuthService.GetMode:input_type -> holdfast.auth.v1.GetModeRequest
+	25, // 32: holdfast.auth.v1.AuthService.SetMode:input_type -> holdfast.auth.v1.SetModeRequest
+	27, // 33: holdfast.auth.v1.AuthService.JoinShard:input_type -> holdfast.auth.v1.JoinShardRequest
+	29, // 34: holdfast.auth.v1.AuthService.GetShardMap:input_type -> holdfast.auth.v1.GetShardMapRequest
+	31, // 35: holdfast.auth.v1.AuthService.AddShard:input_type -> holdfast.auth.v1.AddShardRequest
+	33, // 36: holdfast.auth.v1.AuthService.RemoveShard:input_type -> holdfast.auth.v1.RemoveShardRequest
+	35, // 37: holdfast.auth.v1.AuthService.GetShardChange:input_type -> holdfast.auth.v1.GetShardChangeRequest
+	44, // 38: holdfast.auth.v1.AuthService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	4,  // 39: holdfast.auth.v1.AuthService.CreateToken:output_type -> holdfast.auth.v1.CreateTokenResponse
+	6,  // 40: holdfast.auth.v1.AuthService.VerifyToken:output_type -> holdfast.auth.v1.VerifyTokenResponse
+	8,  // 41: holdfast.auth.v1.AuthService.GetToken:output_type -> holdfast.auth.v1.GetTokenResponse
+	10, // 42: holdfast.auth.v1.AuthService.ListTokens:output_type -> holdfast.auth.v1.ListTokensResponse
+	12, // 43: holdfast.auth.v1.AuthService.RevokeToken:output_type -> holdfast.auth.v1.RevokeTokenResponse
+	14, // 44: holdfast.auth.v1.AuthService.RevokeUser:output_type -> holdfast.auth.v1.RevokeUserResponse
+	16, // 45: holdfast.auth.v1.AuthService.ListIssuers:output_type -> holdfast.auth.v1.ListIssuersResponse
+	18, // 46: holdfast.auth.v1.AuthService.IndexSession:output_type -> holdfast.auth.v1.IndexSessionResponse
+	20, // 47: holdfast.auth.v1.AuthService.UnindexSessions:output_type -> holdfast.auth.v1.UnindexSessionsResponse
+	22, // 48: holdfast.auth.v1.AuthService.ListTokenSessions:output_type -> holdfast.auth.v1.ListTokenSessionsResponse
+	24, // 49: holdfast.auth.v1.AuthService.GetMode:output_type -> holdfast.auth.v1.GetModeResponse
+	26, // 50: holdfast.auth.v1.AuthService.SetMode:output_type -> holdfast.auth.v1.SetModeResponse
+	28, // 51: holdfast.auth.v1.AuthService.JoinShard:output_type -> holdfast.auth.v1.JoinShardResponse
+	30, // 52: holdfast.auth.v1.AuthService.GetShardMap:output_type -> holdfast.auth.v1.GetShardMapResponse
+	32, // 53: holdfast.auth.v1.AuthService.AddShard:output_type -> holdfast.auth.v1.AddShardResponse
+	34, // 54: holdfast.auth.v1.AuthService.RemoveShard:output_type -> holdfast.auth.v1.RemoveShardResponse
+	36, // 55: holdfast.auth.v1.AuthService.GetShardChange:output_type -> holdfast.auth.v1.GetShardChangeResponse
+	38, // [38:56] is the sub-list for method output_type
+	20, // [20:38] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -2080,7 +2209,7 @@ func file_holdfast_auth_v1_auth_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_auth_v1_auth_proto_rawDesc), len(file_holdfast_auth_v1_auth_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,23 +20,24 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AuthService_Lease_FullMethodName           = "/holdfast.auth.v1.AuthService/Lease"
-	AuthService_CreateToken_FullMethodName     = "/holdfast.auth.v1.AuthService/CreateToken"
-	AuthService_VerifyToken_FullMethodName     = "/holdfast.auth.v1.AuthService/VerifyToken"
-	AuthService_GetToken_FullMethodName        = "/holdfast.auth.v1.AuthService/GetToken"
-	AuthService_ListTokens_FullMethodName      = "/holdfast.auth.v1.AuthService/ListTokens"
-	AuthService_RevokeToken_FullMethodName     = "/holdfast.auth.v1.AuthService/RevokeToken"
-	AuthService_RevokeUser_FullMethodName      = "/holdfast.auth.v1.AuthService/RevokeUser"
-	AuthService_ListIssuers_FullMethodName     = "/holdfast.auth.v1.AuthService/ListIssuers"
-	AuthService_IndexSession_FullMethodName    = "/holdfast.auth.v1.AuthService/IndexSession"
-	AuthService_UnindexSessions_FullMethodName = "/holdfast.auth.v1.AuthService/UnindexSessions"
-	AuthService_GetMode_FullMethodName         = "/holdfast.auth.v1.AuthService/GetMode"
-	AuthService_SetMode_FullMethodName         = "/holdfast.auth.v1.AuthService/SetMode"
-	AuthService_JoinShard_FullMethodName       = "/holdfast.auth.v1.AuthService/JoinShard"
-	AuthService_GetShardMap_FullMethodName     = "/holdfast.auth.v1.AuthService/GetShardMap"
-	AuthService_AddShard_FullMethodName        = "/holdfast.auth.v1.AuthService/AddShard"
-	AuthService_RemoveShard_FullMethodName     = "/holdfast.auth.v1.AuthService/RemoveShard"
-	AuthService_GetShardChange_FullMethodName  = "/holdfast.auth.v1.AuthService/GetShardChange"
+	AuthService_Lease_FullMethodName             = "/holdfast.auth.v1.AuthService/Lease"
+	AuthService_CreateToken_FullMethodName       = "/holdfast.auth.v1.AuthService/CreateToken"
+	AuthService_VerifyToken_FullMethodName       = "/holdfast.auth.v1.AuthService/VerifyToken"
+	AuthService_GetToken_FullMethodName          = "/holdfast.auth.v1.AuthService/GetToken"
+	AuthService_ListTokens_FullMethodName        = "/holdfast.auth.v1.AuthService/ListTokens"
+	AuthService_RevokeToken_FullMethodName       = "/holdfast.auth.v1.AuthService/RevokeToken"
+	AuthService_RevokeUser_FullMethodName        = "/holdfast.auth.v1.AuthService/RevokeUser"
+	AuthService_ListIssuers_FullMethodName       = "/holdfast.auth.v1.AuthService/ListIssuers"
+	AuthService_IndexSession_FullMethodName      = "/holdfast.auth.v1.AuthService/IndexSession"
+	AuthService_UnindexSessions_FullMethodName   = "/holdfast.auth.v1.AuthService/UnindexSessions"
+	AuthService_ListTokenSessions_FullMethodName = "/holdfast.auth.v1.AuthService/ListTokenSessions"
+	AuthService_GetMode_FullMethodName           = "/holdfast.auth.v1.AuthService/GetMode"
+	AuthService_SetMode_FullMethodName           = "/holdfast.auth.v1.AuthService/SetMode"
+	AuthService_JoinShard_FullMethodName         = "/holdfast.auth.v1.AuthService/JoinShard"
+	AuthService_GetShardMap_FullMethodName       = "/holdfast.auth.v1.AuthService/GetShardMap"
+	AuthService_AddShard_FullMethodName          = "/holdfast.auth.v1.AuthService/AddShard"
+	AuthService_RemoveShard_FullMethodName       = "/holdfast.auth.v1.AuthService/RemoveShard"
+	AuthService_GetShardChange_FullMethodName    = "/holdfast.auth.v1.AuthService/GetShardChange"
 )
 
 // AuthServiceClient is the client API for AuthService service.
@@ -76,6 +77,8 @@ type AuthServiceClient interface {
 	IndexSession(ctx context.Context, in *IndexSessionRequest, opts ...grpc.CallOption) (*IndexSessionResponse, error)
 	// UnindexSessions forgets sessions that have ended. It may be repeated.
 	UnindexSessions(ctx context.Context, in *UnindexSessionsRequest, opts ...grpc.CallOption) (*UnindexSessionsResponse, error)
+	// ListTokenSessions pages through a token's part of the index.
+	ListTokenSessions(ctx context.Context, in *ListTokenSessionsRequest, opts ...grpc.CallOption) (*ListTokenSessionsResponse, error)
 	// GetMode reads the switch.
 	GetMode(ctx context.Context, in *GetModeRequest, opts ...grpc.CallOption) (*GetModeResponse, error)
 	// SetMode sets the switch. No edge reads the new value while another may
@@ -208,6 +211,16 @@ func (c *authServiceClient) UnindexSessions(ctx context.Context, in *UnindexSess
 	return out, nil
 }
 
+func (c *authServiceClient) ListTokenSessions(ctx context.Context, in *ListTokenSessionsRequest, opts ...grpc.CallOption) (*ListTokenSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListTokenSessionsResponse)
+	err := c.cc.Invoke(ctx, AuthService_ListTokenSessions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *authServiceClient) GetMode(ctx context.Context, in *GetModeRequest, opts ...grpc.CallOption) (*GetModeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetModeResponse)
@@ -315,6 +328,8 @@ type AuthServiceServer interface {
 	IndexSession(context.Context, *IndexSessionRequest) (*IndexSessionResponse, error)
 	// UnindexSessions forgets sessions that have ended. It may be repeated.
 	UnindexSessions(context.Context, *UnindexSessionsRequest) (*UnindexSessionsResponse, error)
+	// ListTokenSessions pages through a token's part of the index.
+	ListTokenSessions(context.Context, *ListTokenSessionsRequest) (*ListTokenSessionsResponse, error)
 	// GetMode reads the switch.
 	GetMode(context.Context, *GetModeRequest) (*GetModeResponse, error)
 	// SetMode sets the switch. No edge reads the new value while another may
@@ -373,6 +388,9 @@ func (UnimplementedAuthServiceServer) IndexSession(context.Context, *IndexSessio
 }
 func (UnimplementedAuthServiceServer) UnindexSessions(context.Context, *UnindexSessionsRequest) (*UnindexSessionsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UnindexSessions not implemented")
+}
+func (UnimplementedAuthServiceServer) ListTokenSessions(context.Context, *ListTokenSessionsRequest) (*ListTokenSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListTokenSessions not implemented")
 }
 func (UnimplementedAuthServiceServer) GetMode(context.Context, *GetModeRequest) (*GetModeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetMode not implemented")
@@ -585,6 +603,24 @@ func _AuthService_UnindexSessions_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AuthService_ListTokenSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListTokenSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AuthServiceServer).ListTokenSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AuthService_ListTokenSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AuthServiceServer).ListTokenSessions(ctx, req.(*ListTokenSessionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AuthService_GetMode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetModeRequest)
 	if err := dec(in); err != nil {
@@ -753,6 +789,10 @@ var AuthService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UnindexSessions",
 			Handler:    _AuthService_UnindexSessions_Handler,
+		},
+		{
+			MethodName: "ListTokenSessions",
+			Handler:    _AuthService_ListTokenSessions_Handler,
 		},
 		{
 			MethodName: "GetMode",

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -445,9 +446,12 @@ type Reply struct {
 	// The response, as one line of JSON. Empty if the client cancelled the call.
 	Message []byte `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
 	// Set when initialize succeeds. The dispatcher that answers becomes the home.
-	Handshake     *v1.Handshake `protobuf:"bytes,2,opt,name=handshake,proto3" json:"handshake,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Handshake *v1.Handshake `protobuf:"bytes,2,opt,name=handshake,proto3" json:"handshake,omitempty"`
+	// For an initialize: how many this user's client has sent to this dispatcher,
+	// one after another, since it last asked for anything else. 0 if it overlapped another.
+	InitializesInARow uint32 `protobuf:"varint,3,opt,name=initializes_in_a_row,json=initializesInARow,proto3" json:"initializes_in_a_row,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Reply) Reset() {
@@ -492,6 +496,13 @@ func (x *Reply) GetHandshake() *v1.Handshake {
 		return x.Handshake
 	}
 	return nil
+}
+
+func (x *Reply) GetInitializesInARow() uint32 {
+	if x != nil {
+		return x.InitializesInARow
+	}
+	return 0
 }
 
 type TrunkRequest struct {
@@ -1199,11 +1210,377 @@ func (x *Upstream) GetWarnings() []string {
 	return nil
 }
 
+type GetUpstreamRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUpstreamRequest) Reset() {
+	*x = GetUpstreamRequest{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUpstreamRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUpstreamRequest) ProtoMessage() {}
+
+func (x *GetUpstreamRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUpstreamRequest.ProtoReflect.Descriptor instead.
+func (*GetUpstreamRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetUpstreamRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type GetUpstreamResponse struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Upstream *Upstream              `protobuf:"bytes,1,opt,name=upstream,proto3" json:"upstream,omitempty"`
+	// Those that are served to a client with no capabilities, as last listed.
+	Tools []*Tool `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
+	// The latest lines of all its children, oldest first.
+	Stderr        []*OutputLine `protobuf:"bytes,3,rep,name=stderr,proto3" json:"stderr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetUpstreamResponse) Reset() {
+	*x = GetUpstreamResponse{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetUpstreamResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetUpstreamResponse) ProtoMessage() {}
+
+func (x *GetUpstreamResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetUpstreamResponse.ProtoReflect.Descriptor instead.
+func (*GetUpstreamResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetUpstreamResponse) GetUpstream() *Upstream {
+	if x != nil {
+		return x.Upstream
+	}
+	return nil
+}
+
+func (x *GetUpstreamResponse) GetTools() []*Tool {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *GetUpstreamResponse) GetStderr() []*OutputLine {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+// Tool is one of a server's tools.
+type Tool struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's own name for it.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Cut short if it is long.
+	Description   string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Tool) Reset() {
+	*x = Tool{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Tool) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Tool) ProtoMessage() {}
+
+func (x *Tool) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Tool.ProtoReflect.Descriptor instead.
+func (*Tool) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Tool) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Tool) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+// OutputLine is the start of a line that a child wrote, without the secrets in
+// its settings.
+type OutputLine struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	Pid           uint32                 `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputLine) Reset() {
+	*x = OutputLine{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputLine) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputLine) ProtoMessage() {}
+
+func (x *OutputLine) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputLine.ProtoReflect.Descriptor instead.
+func (*OutputLine) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *OutputLine) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *OutputLine) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *OutputLine) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+type CountCallsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountCallsRequest) Reset() {
+	*x = CountCallsRequest{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountCallsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountCallsRequest) ProtoMessage() {}
+
+func (x *CountCallsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountCallsRequest.ProtoReflect.Descriptor instead.
+func (*CountCallsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{22}
+}
+
+type CountCallsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Counts        *CallCounts            `protobuf:"bytes,1,opt,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountCallsResponse) Reset() {
+	*x = CountCallsResponse{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountCallsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountCallsResponse) ProtoMessage() {}
+
+func (x *CountCallsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountCallsResponse.ProtoReflect.Descriptor instead.
+func (*CountCallsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CountCallsResponse) GetCounts() *CallCounts {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// CallCounts counts the requests that a dispatcher has ended since it started.
+type CallCounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The dispatcher's id, which is new at each start.
+	Id    string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Calls uint64 `protobuf:"varint,2,opt,name=calls,proto3" json:"calls,omitempty"`
+	// Those that ended in a JSON-RPC error or a tool's error.
+	Errors        uint64 `protobuf:"varint,3,opt,name=errors,proto3" json:"errors,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallCounts) Reset() {
+	*x = CallCounts{}
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallCounts) ProtoMessage() {}
+
+func (x *CallCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_dispatch_v1_dispatch_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallCounts.ProtoReflect.Descriptor instead.
+func (*CallCounts) Descriptor() ([]byte, []int) {
+	return file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *CallCounts) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *CallCounts) GetCalls() uint64 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *CallCounts) GetErrors() uint64 {
+	if x != nil {
+		return x.Errors
+	}
+	return 0
+}
+
 var File_holdfast_dispatch_v1_dispatch_proto protoreflect.FileDescriptor
 
 const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\n" +
-	"#holdfast/dispatch/v1/dispatch.proto\x12\x14holdfast.dispatch.v1\x1a\"holdfast/cluster/v1/envelope.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"\x11\n" +
+	"#holdfast/dispatch/v1/dispatch.proto\x12\x14holdfast.dispatch.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"holdfast/cluster/v1/envelope.proto\x1a\x1fholdfast/cluster/v1/lease.proto\x1a holdfast/session/v1/record.proto\"\x11\n" +
 	"\x0fDescribeRequest\"z\n" +
 	"\x10DescribeResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\"\n" +
@@ -1224,10 +1601,11 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x05reply\x18\x01 \x01(\v2\x1b.holdfast.dispatch.v1.ReplyH\x00R\x05reply\x12\x18\n" +
 	"\x06stream\x18\x02 \x01(\x06H\x00R\x06stream\x12\x1a\n" +
 	"\amessage\x18\x03 \x01(\fH\x00R\amessageB\x06\n" +
-	"\x04kind\"_\n" +
+	"\x04kind\"\x90\x01\n" +
 	"\x05Reply\x12\x18\n" +
 	"\amessage\x18\x01 \x01(\fR\amessage\x12<\n" +
-	"\thandshake\x18\x02 \x01(\v2\x1e.holdfast.session.v1.HandshakeR\thandshake\"$\n" +
+	"\thandshake\x18\x02 \x01(\v2\x1e.holdfast.session.v1.HandshakeR\thandshake\x12/\n" +
+	"\x14initializes_in_a_row\x18\x03 \x01(\rR\x11initializesInARow\"$\n" +
 	"\fTrunkRequest\x12\x14\n" +
 	"\x05calls\x18\x01 \x03(\fR\x05calls\"\x8d\x01\n" +
 	"\tTrunkCall\x12\x0e\n" +
@@ -1263,7 +1641,29 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x06health\x18\x03 \x01(\x0e2\x1c.holdfast.dispatch.v1.HealthR\x06health\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12 \n" +
 	"\vconnections\x18\x05 \x01(\rR\vconnections\x12\x1a\n" +
-	"\bwarnings\x18\x06 \x03(\tR\bwarnings*f\n" +
+	"\bwarnings\x18\x06 \x03(\tR\bwarnings\"(\n" +
+	"\x12GetUpstreamRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xbd\x01\n" +
+	"\x13GetUpstreamResponse\x12:\n" +
+	"\bupstream\x18\x01 \x01(\v2\x1e.holdfast.dispatch.v1.UpstreamR\bupstream\x120\n" +
+	"\x05tools\x18\x02 \x03(\v2\x1a.holdfast.dispatch.v1.ToolR\x05tools\x128\n" +
+	"\x06stderr\x18\x03 \x03(\v2 .holdfast.dispatch.v1.OutputLineR\x06stderr\"<\n" +
+	"\x04Tool\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"b\n" +
+	"\n" +
+	"OutputLine\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\rR\x03pid\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"\x13\n" +
+	"\x11CountCallsRequest\"N\n" +
+	"\x12CountCallsResponse\x128\n" +
+	"\x06counts\x18\x01 \x01(\v2 .holdfast.dispatch.v1.CallCountsR\x06counts\"J\n" +
+	"\n" +
+	"CallCounts\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05calls\x18\x02 \x01(\x04R\x05calls\x12\x16\n" +
+	"\x06errors\x18\x03 \x01(\x04R\x06errors*f\n" +
 	"\bDelivery\x12\x18\n" +
 	"\x14DELIVERY_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eDELIVERY_REPLY\x10\x01\x12\x13\n" +
@@ -1273,11 +1673,14 @@ const file_holdfast_dispatch_v1_dispatch_proto_rawDesc = "" +
 	"\x12HEALTH_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fHEALTH_STARTING\x10\x01\x12\r\n" +
 	"\tHEALTH_UP\x10\x02\x12\x0f\n" +
-	"\vHEALTH_DOWN\x10\x032\xe2\x05\n" +
+	"\vHEALTH_DOWN\x10\x032\xac\a\n" +
 	"\x0fDispatchService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12^\n" +
 	"\bDescribe\x12%.holdfast.dispatch.v1.DescribeRequest\x1a&.holdfast.dispatch.v1.DescribeResponse\"\x03\x90\x02\x01\x12m\n" +
-	"\rListUpstreams\x12*.holdfast.dispatch.v1.ListUpstreamsRequest\x1a+.holdfast.dispatch.v1.ListUpstreamsResponse\"\x03\x90\x02\x01\x12O\n" +
+	"\rListUpstreams\x12*.holdfast.dispatch.v1.ListUpstreamsRequest\x1a+.holdfast.dispatch.v1.ListUpstreamsResponse\"\x03\x90\x02\x01\x12b\n" +
+	"\vGetUpstream\x12(.holdfast.dispatch.v1.GetUpstreamRequest\x1a).holdfast.dispatch.v1.GetUpstreamResponse\x12d\n" +
+	"\n" +
+	"CountCalls\x12'.holdfast.dispatch.v1.CountCallsRequest\x1a(.holdfast.dispatch.v1.CountCallsResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\x04Call\x12!.holdfast.dispatch.v1.CallRequest\x1a\".holdfast.dispatch.v1.CallResponse0\x01\x12T\n" +
 	"\x05Trunk\x12\".holdfast.dispatch.v1.TrunkRequest\x1a#.holdfast.dispatch.v1.TrunkResponse(\x010\x01\x12X\n" +
 	"\aCollect\x12$.holdfast.dispatch.v1.CollectRequest\x1a%.holdfast.dispatch.v1.CollectResponse0\x01\x12V\n" +
@@ -1298,7 +1701,7 @@ func file_holdfast_dispatch_v1_dispatch_proto_rawDescGZIP() []byte {
 }
 
 var file_holdfast_dispatch_v1_dispatch_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_holdfast_dispatch_v1_dispatch_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(Delivery)(0),                 // 0: holdfast.dispatch.v1.Delivery
 	(Health)(0),                   // 1: holdfast.dispatch.v1.Health
@@ -1320,44 +1723,61 @@ var file_holdfast_dispatch_v1_dispatch_proto_goTypes = []any{
 	(*ListUpstreamsRequest)(nil),  // 17: holdfast.dispatch.v1.ListUpstreamsRequest
 	(*ListUpstreamsResponse)(nil), // 18: holdfast.dispatch.v1.ListUpstreamsResponse
 	(*Upstream)(nil),              // 19: holdfast.dispatch.v1.Upstream
-	nil,                           // 20: holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
-	(*v1.Handshake)(nil),          // 21: holdfast.session.v1.Handshake
-	(*v11.Caller)(nil),            // 22: holdfast.cluster.v1.Caller
-	(*v11.LeaseRequest)(nil),      // 23: holdfast.cluster.v1.LeaseRequest
-	(*v11.LeaseResponse)(nil),     // 24: holdfast.cluster.v1.LeaseResponse
+	(*GetUpstreamRequest)(nil),    // 20: holdfast.dispatch.v1.GetUpstreamRequest
+	(*GetUpstreamResponse)(nil),   // 21: holdfast.dispatch.v1.GetUpstreamResponse
+	(*Tool)(nil),                  // 22: holdfast.dispatch.v1.Tool
+	(*OutputLine)(nil),            // 23: holdfast.dispatch.v1.OutputLine
+	(*CountCallsRequest)(nil),     // 24: holdfast.dispatch.v1.CountCallsRequest
+	(*CountCallsResponse)(nil),    // 25: holdfast.dispatch.v1.CountCallsResponse
+	(*CallCounts)(nil),            // 26: holdfast.dispatch.v1.CallCounts
+	nil,                           // 27: holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	(*v1.Handshake)(nil),          // 28: holdfast.session.v1.Handshake
+	(*v11.Caller)(nil),            // 29: holdfast.cluster.v1.Caller
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*v11.LeaseRequest)(nil),      // 31: holdfast.cluster.v1.LeaseRequest
+	(*v11.LeaseResponse)(nil),     // 32: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_dispatch_v1_dispatch_proto_depIdxs = []int32{
 	0,  // 0: holdfast.dispatch.v1.CallRequest.delivery:type_name -> holdfast.dispatch.v1.Delivery
-	20, // 1: holdfast.dispatch.v1.CallRequest.param_headers:type_name -> holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
+	27, // 1: holdfast.dispatch.v1.CallRequest.param_headers:type_name -> holdfast.dispatch.v1.CallRequest.ParamHeadersEntry
 	6,  // 2: holdfast.dispatch.v1.CallResponse.reply:type_name -> holdfast.dispatch.v1.Reply
-	21, // 3: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
+	28, // 3: holdfast.dispatch.v1.Reply.handshake:type_name -> holdfast.session.v1.Handshake
 	4,  // 4: holdfast.dispatch.v1.TrunkCall.request:type_name -> holdfast.dispatch.v1.CallRequest
-	22, // 5: holdfast.dispatch.v1.TrunkCall.caller:type_name -> holdfast.cluster.v1.Caller
+	29, // 5: holdfast.dispatch.v1.TrunkCall.caller:type_name -> holdfast.cluster.v1.Caller
 	5,  // 6: holdfast.dispatch.v1.TrunkAnswer.response:type_name -> holdfast.dispatch.v1.CallResponse
 	5,  // 7: holdfast.dispatch.v1.CollectResponse.response:type_name -> holdfast.dispatch.v1.CallResponse
 	19, // 8: holdfast.dispatch.v1.ListUpstreamsResponse.upstreams:type_name -> holdfast.dispatch.v1.Upstream
 	1,  // 9: holdfast.dispatch.v1.Upstream.health:type_name -> holdfast.dispatch.v1.Health
-	23, // 10: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	2,  // 11: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
-	17, // 12: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
-	4,  // 13: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
-	7,  // 14: holdfast.dispatch.v1.DispatchService.Trunk:input_type -> holdfast.dispatch.v1.TrunkRequest
-	11, // 15: holdfast.dispatch.v1.DispatchService.Collect:input_type -> holdfast.dispatch.v1.CollectRequest
-	13, // 16: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
-	15, // 17: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
-	24, // 18: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	3,  // 19: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
-	18, // 20: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
-	5,  // 21: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
-	9,  // 22: holdfast.dispatch.v1.DispatchService.Trunk:output_type -> holdfast.dispatch.v1.TrunkResponse
-	12, // 23: holdfast.dispatch.v1.DispatchService.Collect:output_type -> holdfast.dispatch.v1.CollectResponse
-	14, // 24: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
-	16, // 25: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
-	18, // [18:26] is the sub-list for method output_type
-	10, // [10:18] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	19, // 10: holdfast.dispatch.v1.GetUpstreamResponse.upstream:type_name -> holdfast.dispatch.v1.Upstream
+	22, // 11: holdfast.dispatch.v1.GetUpstreamResponse.tools:type_name -> holdfast.dispatch.v1.Tool
+	23, // 12: holdfast.dispatch.v1.GetUpstreamResponse.stderr:type_name -> holdfast.dispatch.v1.OutputLine
+	30, // 13: holdfast.dispatch.v1.OutputLine.time:type_name -> google.protobuf.Timestamp
+	26, // 14: holdfast.dispatch.v1.CountCallsResponse.counts:type_name -> holdfast.dispatch.v1.CallCounts
+	31, // 15: holdfast.dispatch.v1.DispatchService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	2,  // 16: holdfast.dispatch.v1.DispatchService.Describe:input_type -> holdfast.dispatch.v1.DescribeRequest
+	17, // 17: holdfast.dispatch.v1.DispatchService.ListUpstreams:input_type -> holdfast.dispatch.v1.ListUpstreamsRequest
+	20, // 18: holdfast.dispatch.v1.DispatchService.GetUpstream:input_type -> holdfast.dispatch.v1.GetUpstreamRequest
+	24, // 19: holdfast.dispatch.v1.DispatchService.CountCalls:input_type -> holdfast.dispatch.v1.CountCallsRequest
+	4,  // 20: holdfast.dispatch.v1.DispatchService.Call:input_type -> holdfast.dispatch.v1.CallRequest
+	7,  // 21: holdfast.dispatch.v1.DispatchService.Trunk:input_type -> holdfast.dispatch.v1.TrunkRequest
+	11, // 22: holdfast.dispatch.v1.DispatchService.Collect:input_type -> holdfast.dispatch.v1.CollectRequest
+	13, // 23: holdfast.dispatch.v1.DispatchService.Deliver:input_type -> holdfast.dispatch.v1.DeliverRequest
+	15, // 24: holdfast.dispatch.v1.DispatchService.Attach:input_type -> holdfast.dispatch.v1.AttachRequest
+	32, // 25: holdfast.dispatch.v1.DispatchService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	3,  // 26: holdfast.dispatch.v1.DispatchService.Describe:output_type -> holdfast.dispatch.v1.DescribeResponse
+	18, // 27: holdfast.dispatch.v1.DispatchService.ListUpstreams:output_type -> holdfast.dispatch.v1.ListUpstreamsResponse
+	21, // 28: holdfast.dispatch.v1.DispatchService.GetUpstream:output_type -> holdfast.dispatch.v1.GetUpstreamResponse
+	25, // 29: holdfast.dispatch.v1.DispatchService.CountCalls:output_type -> holdfast.dispatch.v1.CountCallsResponse
+	5,  // 30: holdfast.dispatch.v1.DispatchService.Call:output_type -> holdfast.dispatch.v1.CallResponse
+	9,  // 31: holdfast.dispatch.v1.DispatchService.Trunk:output_type -> holdfast.dispatch.v1.TrunkResponse
+	12, // 32: holdfast.dispatch.v1.DispatchService.Collect:output_type -> holdfast.dispatch.v1.CollectResponse
+	14, // 33: holdfast.dispatch.v1.DispatchService.Deliver:output_type -> holdfast.dispatch.v1.DeliverResponse
+	16, // 34: holdfast.dispatch.v1.DispatchService.Attach:output_type -> holdfast.dispatch.v1.AttachResponse
+	25, // [25:35] is the sub-list for method output_type
+	15, // [15:25] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_dispatch_v1_dispatch_proto_init() }
@@ -1381,7 +1801,7 @@ func file_holdfast_dispatch_v1_dispatch_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_dispatch_v1_dispatch_proto_rawDesc), len(file_holdfast_dispatch_v1_dispatch_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

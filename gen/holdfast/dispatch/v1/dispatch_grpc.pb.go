@@ -23,6 +23,8 @@ const (
 	DispatchService_Lease_FullMethodName         = "/holdfast.dispatch.v1.DispatchService/Lease"
 	DispatchService_Describe_FullMethodName      = "/holdfast.dispatch.v1.DispatchService/Describe"
 	DispatchService_ListUpstreams_FullMethodName = "/holdfast.dispatch.v1.DispatchService/ListUpstreams"
+	DispatchService_GetUpstream_FullMethodName   = "/holdfast.dispatch.v1.DispatchService/GetUpstream"
+	DispatchService_CountCalls_FullMethodName    = "/holdfast.dispatch.v1.DispatchService/CountCalls"
 	DispatchService_Call_FullMethodName          = "/holdfast.dispatch.v1.DispatchService/Call"
 	DispatchService_Trunk_FullMethodName         = "/holdfast.dispatch.v1.DispatchService/Trunk"
 	DispatchService_Collect_FullMethodName       = "/holdfast.dispatch.v1.DispatchService/Collect"
@@ -47,6 +49,10 @@ type DispatchServiceClient interface {
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
 	// ListUpstreams says how this dispatcher's servers are. It starts none.
 	ListUpstreams(ctx context.Context, in *ListUpstreamsRequest, opts ...grpc.CallOption) (*ListUpstreamsResponse, error)
+	// GetUpstream says more of one server, which it may ask for its tools.
+	GetUpstream(ctx context.Context, in *GetUpstreamRequest, opts ...grpc.CallOption) (*GetUpstreamResponse, error)
+	// CountCalls reads this dispatcher's counters.
+	CountCalls(ctx context.Context, in *CountCallsRequest, opts ...grpc.CallOption) (*CountCallsResponse, error)
 	// Call runs a request. If it ends in a Fault, nothing was run and it may be
 	// sent again. After any other error the outcome is unknown.
 	//
@@ -104,6 +110,26 @@ func (c *dispatchServiceClient) ListUpstreams(ctx context.Context, in *ListUpstr
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListUpstreamsResponse)
 	err := c.cc.Invoke(ctx, DispatchService_ListUpstreams_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) GetUpstream(ctx context.Context, in *GetUpstreamRequest, opts ...grpc.CallOption) (*GetUpstreamResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUpstreamResponse)
+	err := c.cc.Invoke(ctx, DispatchService_GetUpstream_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dispatchServiceClient) CountCalls(ctx context.Context, in *CountCallsRequest, opts ...grpc.CallOption) (*CountCallsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CountCallsResponse)
+	err := c.cc.Invoke(ctx, DispatchService_CountCalls_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -198,6 +224,10 @@ type DispatchServiceServer interface {
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
 	// ListUpstreams says how this dispatcher's servers are. It starts none.
 	ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error)
+	// GetUpstream says more of one server, which it may ask for its tools.
+	GetUpstream(context.Context, *GetUpstreamRequest) (*GetUpstreamResponse, error)
+	// CountCalls reads this dispatcher's counters.
+	CountCalls(context.Context, *CountCallsRequest) (*CountCallsResponse, error)
 	// Call runs a request. If it ends in a Fault, nothing was run and it may be
 	// sent again. After any other error the outcome is unknown.
 	//
@@ -236,6 +266,12 @@ func (UnimplementedDispatchServiceServer) Describe(context.Context, *DescribeReq
 }
 func (UnimplementedDispatchServiceServer) ListUpstreams(context.Context, *ListUpstreamsRequest) (*ListUpstreamsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListUpstreams not implemented")
+}
+func (UnimplementedDispatchServiceServer) GetUpstream(context.Context, *GetUpstreamRequest) (*GetUpstreamResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUpstream not implemented")
+}
+func (UnimplementedDispatchServiceServer) CountCalls(context.Context, *CountCallsRequest) (*CountCallsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CountCalls not implemented")
 }
 func (UnimplementedDispatchServiceServer) Call(*CallRequest, grpc.ServerStreamingServer[CallResponse]) error {
 	return status.Error(codes.Unimplemented, "method Call not implemented")
@@ -312,6 +348,42 @@ func _DispatchService_ListUpstreams_Handler(srv interface{}, ctx context.Context
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(DispatchServiceServer).ListUpstreams(ctx, req.(*ListUpstreamsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_GetUpstream_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUpstreamRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).GetUpstream(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_GetUpstream_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).GetUpstream(ctx, req.(*GetUpstreamRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DispatchService_CountCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CountCallsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DispatchServiceServer).CountCalls(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DispatchService_CountCalls_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DispatchServiceServer).CountCalls(ctx, req.(*CountCallsRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -395,6 +467,14 @@ var DispatchService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListUpstreams",
 			Handler:    _DispatchService_ListUpstreams_Handler,
+		},
+		{
+			MethodName: "GetUpstream",
+			Handler:    _DispatchService_GetUpstream_Handler,
+		},
+		{
+			MethodName: "CountCalls",
+			Handler:    _DispatchService_CountCalls_Handler,
 		},
 		{
 			MethodName: "Deliver",

@@ -2030,6 +2030,182 @@ func (x *StreamSummary) GetEndedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+type ListSessionEventsRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Session string                 `protobuf:"bytes,1,opt,name=session,proto3" json:"session,omitempty"`
+	// 100 if unset, and 1,000 at most. Large events make for a shorter page.
+	PageSize      uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionEventsRequest) Reset() {
+	*x = ListSessionEventsRequest{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionEventsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionEventsRequest) ProtoMessage() {}
+
+func (x *ListSessionEventsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionEventsRequest.ProtoReflect.Descriptor instead.
+func (*ListSessionEventsRequest) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ListSessionEventsRequest) GetSession() string {
+	if x != nil {
+		return x.Session
+	}
+	return ""
+}
+
+func (x *ListSessionEventsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSessionEventsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListSessionEventsResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Events []*LoggedEvent         `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSessionEventsResponse) Reset() {
+	*x = ListSessionEventsResponse{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSessionEventsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSessionEventsResponse) ProtoMessage() {}
+
+func (x *ListSessionEventsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSessionEventsResponse.ProtoReflect.Descriptor instead.
+func (*ListSessionEventsResponse) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *ListSessionEventsResponse) GetEvents() []*LoggedEvent {
+	if x != nil {
+		return x.Events
+	}
+	return nil
+}
+
+func (x *ListSessionEventsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// LoggedEvent is an event with its place in the log.
+type LoggedEvent struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stream uint64                 `protobuf:"fixed64,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	Event  *Event                 `protobuf:"bytes,2,opt,name=event,proto3" json:"event,omitempty"`
+	// Unset if an older version logged it.
+	LoggedAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=logged_at,json=loggedAt,proto3" json:"logged_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoggedEvent) Reset() {
+	*x = LoggedEvent{}
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoggedEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoggedEvent) ProtoMessage() {}
+
+func (x *LoggedEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoggedEvent.ProtoReflect.Descriptor instead.
+func (*LoggedEvent) Descriptor() ([]byte, []int) {
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *LoggedEvent) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+func (x *LoggedEvent) GetEvent() *Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *LoggedEvent) GetLoggedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LoggedAt
+	}
+	return nil
+}
+
 type GetSlotsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2038,7 +2214,7 @@ type GetSlotsRequest struct {
 
 func (x *GetSlotsRequest) Reset() {
 	*x = GetSlotsRequest{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2226,7 @@ func (x *GetSlotsRequest) String() string {
 func (*GetSlotsRequest) ProtoMessage() {}
 
 func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[34]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2239,7 @@ func (x *GetSlotsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsRequest.ProtoReflect.Descriptor instead.
 func (*GetSlotsRequest) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{34}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{37}
 }
 
 type GetSlotsResponse struct {
@@ -2071,15 +2247,17 @@ type GetSlotsResponse struct {
 	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	ClusterId string                 `protobuf:"bytes,2,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	// The slots that the shard owns, in order.
-	Slots         []uint32 `protobuf:"varint,3,rep,packed,name=slots,proto3" json:"slots,omitempty"`
-	Sessions      uint64   `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Slots    []uint32 `protobuf:"varint,3,rep,packed,name=slots,proto3" json:"slots,omitempty"`
+	Sessions uint64   `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// The id of the member that answers for its group. Empty for a single node.
+	Leader        string `protobuf:"bytes,5,opt,name=leader,proto3" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetSlotsResponse) Reset() {
 	*x = GetSlotsResponse{}
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2091,7 +2269,7 @@ func (x *GetSlotsResponse) String() string {
 func (*GetSlotsResponse) ProtoMessage() {}
 
 func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_holdfast_session_v1_session_proto_msgTypes[35]
+	mi := &file_holdfast_session_v1_session_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2104,7 +2282,7 @@ func (x *GetSlotsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetSlotsResponse.ProtoReflect.Descriptor instead.
 func (*GetSlotsResponse) Descriptor() ([]byte, []int) {
-	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{35}
+	return file_holdfast_session_v1_session_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetSlotsResponse) GetName() string {
@@ -2133,6 +2311,13 @@ func (x *GetSlotsResponse) GetSessions() uint64 {
 		return x.Sessions
 	}
 	return 0
+}
+
+func (x *GetSlotsResponse) GetLeader() string {
+	if x != nil {
+		return x.Leader
+	}
+	return ""
 }
 
 var File_holdfast_session_v1_session_proto protoreflect.FileDescriptor
@@ -2263,14 +2448,27 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\x06stream\x18\x01 \x01(\x06R\x06stream\x12\x18\n" +
 	"\atrimmed\x18\x02 \x01(\x04R\atrimmed\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\x04R\x04last\x125\n" +
-	"\bended_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"\x11\n" +
-	"\x0fGetSlotsRequest\"w\n" +
+	"\bended_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"p\n" +
+	"\x18ListSessionEventsRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\tR\asession\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"}\n" +
+	"\x19ListSessionEventsResponse\x128\n" +
+	"\x06events\x18\x01 \x03(\v2 .holdfast.session.v1.LoggedEventR\x06events\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x90\x01\n" +
+	"\vLoggedEvent\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\x06R\x06stream\x120\n" +
+	"\x05event\x18\x02 \x01(\v2\x1a.holdfast.session.v1.EventR\x05event\x127\n" +
+	"\tlogged_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bloggedAt\"\x11\n" +
+	"\x0fGetSlotsRequest\"\x8f\x01\n" +
 	"\x10GetSlotsResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x02 \x01(\tR\tclusterId\x12\x14\n" +
 	"\x05slots\x18\x03 \x03(\rR\x05slots\x12\x1a\n" +
-	"\bsessions\x18\x04 \x01(\x04R\bsessions2\xdd\f\n" +
+	"\bsessions\x18\x04 \x01(\x04R\bsessions\x12\x16\n" +
+	"\x06leader\x18\x05 \x01(\tR\x06leader2\xd6\r\n" +
 	"\x0eSessionService\x12R\n" +
 	"\x05Lease\x12!.holdfast.cluster.v1.LeaseRequest\x1a\".holdfast.cluster.v1.LeaseResponse(\x010\x01\x12f\n" +
 	"\rCreateSession\x12).holdfast.session.v1.CreateSessionRequest\x1a*.holdfast.session.v1.CreateSessionResponse\x12b\n" +
@@ -2290,7 +2488,8 @@ const file_holdfast_session_v1_session_proto_rawDesc = "" +
 	"\x06Append\x12\".holdfast.session.v1.AppendRequest\x1a#.holdfast.session.v1.AppendResponse\x12U\n" +
 	"\x06Follow\x12\".holdfast.session.v1.FollowRequest\x1a#.holdfast.session.v1.FollowResponse(\x010\x01\x12b\n" +
 	"\n" +
-	"ReadEvents\x12&.holdfast.session.v1.ReadEventsRequest\x1a'.holdfast.session.v1.ReadEventsResponse\"\x03\x90\x02\x01\x12\\\n" +
+	"ReadEvents\x12&.holdfast.session.v1.ReadEventsRequest\x1a'.holdfast.session.v1.ReadEventsResponse\"\x03\x90\x02\x01\x12w\n" +
+	"\x11ListSessionEvents\x12-.holdfast.session.v1.ListSessionEventsRequest\x1a..holdfast.session.v1.ListSessionEventsResponse\"\x03\x90\x02\x01\x12\\\n" +
 	"\bGetSlots\x12$.holdfast.session.v1.GetSlotsRequest\x1a%.holdfast.session.v1.GetSlotsResponse\"\x03\x90\x02\x01B\xd9\x01\n" +
 	"\x17com.holdfast.session.v1B\fSessionProtoP\x01ZBgithub.com/holdfast-mcp/holdfast/gen/holdfast/session/v1;sessionv1\xa2\x02\x03HSX\xaa\x02\x13Holdfast.Session.V1\xca\x02\x13Holdfast\\Session\\V1\xe2\x02\x1fHoldfast\\Session\\V1\\GPBMetadata\xea\x02\x15Holdfast::Session::V1b\x06proto3"
 
@@ -2306,126 +2505,134 @@ func file_holdfast_session_v1_session_proto_rawDescGZIP() []byte {
 	return file_holdfast_session_v1_session_proto_rawDescData
 }
 
-var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_holdfast_session_v1_session_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_holdfast_session_v1_session_proto_goTypes = []any{
-	(*CreateSessionRequest)(nil),  // 0: holdfast.session.v1.CreateSessionRequest
-	(*CreateSessionResponse)(nil), // 1: holdfast.session.v1.CreateSessionResponse
-	(*GetSessionRequest)(nil),     // 2: holdfast.session.v1.GetSessionRequest
-	(*GetSessionResponse)(nil),    // 3: holdfast.session.v1.GetSessionResponse
-	(*TouchSessionRequest)(nil),   // 4: holdfast.session.v1.TouchSessionRequest
-	(*TouchSessionResponse)(nil),  // 5: holdfast.session.v1.TouchSessionResponse
-	(*ListSessionsRequest)(nil),   // 6: holdfast.session.v1.ListSessionsRequest
-	(*ListSessionsResponse)(nil),  // 7: holdfast.session.v1.ListSessionsResponse
-	(*UpdateSessionRequest)(nil),  // 8: holdfast.session.v1.UpdateSessionRequest
-	(*Listed)(nil),                // 9: holdfast.session.v1.Listed
-	(*UpdateSessionResponse)(nil), // 10: holdfast.session.v1.UpdateSessionResponse
-	(*SetHomeRequest)(nil),        // 11: holdfast.session.v1.SetHomeRequest
-	(*SetHomeResponse)(nil),       // 12: holdfast.session.v1.SetHomeResponse
-	(*DeleteSessionRequest)(nil),  // 13: holdfast.session.v1.DeleteSessionRequest
-	(*DeleteSessionResponse)(nil), // 14: holdfast.session.v1.DeleteSessionResponse
-	(*EvictSessionRequest)(nil),   // 15: holdfast.session.v1.EvictSessionRequest
-	(*EvictSessionResponse)(nil),  // 16: holdfast.session.v1.EvictSessionResponse
-	(*StateKey)(nil),              // 17: holdfast.session.v1.StateKey
-	(*GetStateRequest)(nil),       // 18: holdfast.session.v1.GetStateRequest
-	(*GetStateResponse)(nil),      // 19: holdfast.session.v1.GetStateResponse
-	(*PutStateRequest)(nil),       // 20: holdfast.session.v1.PutStateRequest
-	(*PutStateResponse)(nil),      // 21: holdfast.session.v1.PutStateResponse
-	(*GetTaskRequest)(nil),        // 22: holdfast.session.v1.GetTaskRequest
-	(*GetTaskResponse)(nil),       // 23: holdfast.session.v1.GetTaskResponse
-	(*ChangeTaskRequest)(nil),     // 24: holdfast.session.v1.ChangeTaskRequest
-	(*ChangeTaskResponse)(nil),    // 25: holdfast.session.v1.ChangeTaskResponse
-	(*AppendRequest)(nil),         // 26: holdfast.session.v1.AppendRequest
-	(*AppendResponse)(nil),        // 27: holdfast.session.v1.AppendResponse
-	(*FollowRequest)(nil),         // 28: holdfast.session.v1.FollowRequest
-	(*Read)(nil),                  // 29: holdfast.session.v1.Read
-	(*FollowResponse)(nil),        // 30: holdfast.session.v1.FollowResponse
-	(*ReadEventsRequest)(nil),     // 31: holdfast.session.v1.ReadEventsRequest
-	(*ReadEventsResponse)(nil),    // 32: holdfast.session.v1.ReadEventsResponse
-	(*StreamSummary)(nil),         // 33: holdfast.session.v1.StreamSummary
-	(*GetSlotsRequest)(nil),       // 34: holdfast.session.v1.GetSlotsRequest
-	(*GetSlotsResponse)(nil),      // 35: holdfast.session.v1.GetSlotsResponse
-	(*Session)(nil),               // 36: holdfast.session.v1.Session
-	(*durationpb.Duration)(nil),   // 37: google.protobuf.Duration
-	(*Handshake)(nil),             // 38: holdfast.session.v1.Handshake
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
-	(*TaskKey)(nil),               // 40: holdfast.session.v1.TaskKey
-	(*Task)(nil),                  // 41: holdfast.session.v1.Task
-	(*TaskChange)(nil),            // 42: holdfast.session.v1.TaskChange
-	(*Event)(nil),                 // 43: holdfast.session.v1.Event
-	(v1.Reason)(0),                // 44: holdfast.cluster.v1.Reason
-	(*v1.Redirect)(nil),           // 45: holdfast.cluster.v1.Redirect
-	(*v1.LeaseRequest)(nil),       // 46: holdfast.cluster.v1.LeaseRequest
-	(*v1.LeaseResponse)(nil),      // 47: holdfast.cluster.v1.LeaseResponse
+	(*CreateSessionRequest)(nil),      // 0: holdfast.session.v1.CreateSessionRequest
+	(*CreateSessionResponse)(nil),     // 1: holdfast.session.v1.CreateSessionResponse
+	(*GetSessionRequest)(nil),         // 2: holdfast.session.v1.GetSessionRequest
+	(*GetSessionResponse)(nil),        // 3: holdfast.session.v1.GetSessionResponse
+	(*TouchSessionRequest)(nil),       // 4: holdfast.session.v1.TouchSessionRequest
+	(*TouchSessionResponse)(nil),      // 5: holdfast.session.v1.TouchSessionResponse
+	(*ListSessionsRequest)(nil),       // 6: holdfast.session.v1.ListSessionsRequest
+	(*ListSessionsResponse)(nil),      // 7: holdfast.session.v1.ListSessionsResponse
+	(*UpdateSessionRequest)(nil),      // 8: holdfast.session.v1.UpdateSessionRequest
+	(*Listed)(nil),                    // 9: holdfast.session.v1.Listed
+	(*UpdateSessionResponse)(nil),     // 10: holdfast.session.v1.UpdateSessionResponse
+	(*SetHomeRequest)(nil),            // 11: holdfast.session.v1.SetHomeRequest
+	(*SetHomeResponse)(nil),           // 12: holdfast.session.v1.SetHomeResponse
+	(*DeleteSessionRequest)(nil),      // 13: holdfast.session.v1.DeleteSessionRequest
+	(*DeleteSessionResponse)(nil),     // 14: holdfast.session.v1.DeleteSessionResponse
+	(*EvictSessionRequest)(nil),       // 15: holdfast.session.v1.EvictSessionRequest
+	(*EvictSessionResponse)(nil),      // 16: holdfast.session.v1.EvictSessionResponse
+	(*StateKey)(nil),                  // 17: holdfast.session.v1.StateKey
+	(*GetStateRequest)(nil),           // 18: holdfast.session.v1.GetStateRequest
+	(*GetStateResponse)(nil),          // 19: holdfast.session.v1.GetStateResponse
+	(*PutStateRequest)(nil),           // 20: holdfast.session.v1.PutStateRequest
+	(*PutStateResponse)(nil),          // 21: holdfast.session.v1.PutStateResponse
+	(*GetTaskRequest)(nil),            // 22: holdfast.session.v1.GetTaskRequest
+	(*GetTaskResponse)(nil),           // 23: holdfast.session.v1.GetTaskResponse
+	(*ChangeTaskRequest)(nil),         // 24: holdfast.session.v1.ChangeTaskRequest
+	(*ChangeTaskResponse)(nil),        // 25: holdfast.session.v1.ChangeTaskResponse
+	(*AppendRequest)(nil),             // 26: holdfast.session.v1.AppendRequest
+	(*AppendResponse)(nil),            // 27: holdfast.session.v1.AppendResponse
+	(*FollowRequest)(nil),             // 28: holdfast.session.v1.FollowRequest
+	(*Read)(nil),                      // 29: holdfast.session.v1.Read
+	(*FollowResponse)(nil),            // 30: holdfast.session.v1.FollowResponse
+	(*ReadEventsRequest)(nil),         // 31: holdfast.session.v1.ReadEventsRequest
+	(*ReadEventsResponse)(nil),        // 32: holdfast.session.v1.ReadEventsResponse
+	(*StreamSummary)(nil),             // 33: holdfast.session.v1.StreamSummary
+	(*ListSessionEventsRequest)(nil),  // 34: holdfast.session.v1.ListSessionEventsRequest
+	(*ListSessionEventsResponse)(nil), // 35: holdfast.session.v1.ListSessionEventsResponse
+	(*LoggedEvent)(nil),               // 36: holdfast.session.v1.LoggedEvent
+	(*GetSlotsRequest)(nil),           // 37: holdfast.session.v1.GetSlotsRequest
+	(*GetSlotsResponse)(nil),          // 38: holdfast.session.v1.GetSlotsResponse
+	(*Session)(nil),                   // 39: holdfast.session.v1.Session
+	(*durationpb.Duration)(nil),       // 40: google.protobuf.Duration
+	(*Handshake)(nil),                 // 41: holdfast.session.v1.Handshake
+	(*timestamppb.Timestamp)(nil),     // 42: google.protobuf.Timestamp
+	(*TaskKey)(nil),                   // 43: holdfast.session.v1.TaskKey
+	(*Task)(nil),                      // 44: holdfast.session.v1.Task
+	(*TaskChange)(nil),                // 45: holdfast.session.v1.TaskChange
+	(*Event)(nil),                     // 46: holdfast.session.v1.Event
+	(v1.Reason)(0),                    // 47: holdfast.cluster.v1.Reason
+	(*v1.Redirect)(nil),               // 48: holdfast.cluster.v1.Redirect
+	(*v1.LeaseRequest)(nil),           // 49: holdfast.cluster.v1.LeaseRequest
+	(*v1.LeaseResponse)(nil),          // 50: holdfast.cluster.v1.LeaseResponse
 }
 var file_holdfast_session_v1_session_proto_depIdxs = []int32{
-	36, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
-	36, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
-	37, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	36, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
-	37, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
-	36, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
-	38, // 6: holdfast.session.v1.UpdateSessionRequest.handshake:type_name -> holdfast.session.v1.Handshake
+	39, // 0: holdfast.session.v1.CreateSessionRequest.session:type_name -> holdfast.session.v1.Session
+	39, // 1: holdfast.session.v1.GetSessionResponse.session:type_name -> holdfast.session.v1.Session
+	40, // 2: holdfast.session.v1.GetSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	39, // 3: holdfast.session.v1.TouchSessionResponse.session:type_name -> holdfast.session.v1.Session
+	40, // 4: holdfast.session.v1.TouchSessionResponse.refresh_after:type_name -> google.protobuf.Duration
+	39, // 5: holdfast.session.v1.ListSessionsResponse.sessions:type_name -> holdfast.session.v1.Session
+	41, // 6: holdfast.session.v1.UpdateSessionRequest.handshake:type_name -> holdfast.session.v1.Handshake
 	9,  // 7: holdfast.session.v1.UpdateSessionRequest.listed:type_name -> holdfast.session.v1.Listed
-	36, // 8: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
-	39, // 9: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
-	39, // 10: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
+	39, // 8: holdfast.session.v1.SetHomeResponse.session:type_name -> holdfast.session.v1.Session
+	42, // 9: holdfast.session.v1.EvictSessionRequest.idle_since:type_name -> google.protobuf.Timestamp
+	42, // 10: holdfast.session.v1.EvictSessionResponse.last_seen_at:type_name -> google.protobuf.Timestamp
 	17, // 11: holdfast.session.v1.GetStateRequest.key:type_name -> holdfast.session.v1.StateKey
 	17, // 12: holdfast.session.v1.PutStateRequest.key:type_name -> holdfast.session.v1.StateKey
-	40, // 13: holdfast.session.v1.GetTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
-	41, // 14: holdfast.session.v1.GetTaskResponse.task:type_name -> holdfast.session.v1.Task
-	37, // 15: holdfast.session.v1.GetTaskResponse.ttl:type_name -> google.protobuf.Duration
-	40, // 16: holdfast.session.v1.ChangeTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
-	42, // 17: holdfast.session.v1.ChangeTaskRequest.change:type_name -> holdfast.session.v1.TaskChange
-	41, // 18: holdfast.session.v1.ChangeTaskResponse.task:type_name -> holdfast.session.v1.Task
-	37, // 19: holdfast.session.v1.ChangeTaskResponse.ttl:type_name -> google.protobuf.Duration
-	43, // 20: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
+	43, // 13: holdfast.session.v1.GetTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
+	44, // 14: holdfast.session.v1.GetTaskResponse.task:type_name -> holdfast.session.v1.Task
+	40, // 15: holdfast.session.v1.GetTaskResponse.ttl:type_name -> google.protobuf.Duration
+	43, // 16: holdfast.session.v1.ChangeTaskRequest.key:type_name -> holdfast.session.v1.TaskKey
+	45, // 17: holdfast.session.v1.ChangeTaskRequest.change:type_name -> holdfast.session.v1.TaskChange
+	44, // 18: holdfast.session.v1.ChangeTaskResponse.task:type_name -> holdfast.session.v1.Task
+	40, // 19: holdfast.session.v1.ChangeTaskResponse.ttl:type_name -> google.protobuf.Duration
+	46, // 20: holdfast.session.v1.AppendRequest.events:type_name -> holdfast.session.v1.Event
 	29, // 21: holdfast.session.v1.FollowRequest.read:type_name -> holdfast.session.v1.Read
-	39, // 22: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
-	43, // 23: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
-	44, // 24: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
-	45, // 25: holdfast.session.v1.FollowResponse.redirect:type_name -> holdfast.cluster.v1.Redirect
+	42, // 22: holdfast.session.v1.Read.opened_at:type_name -> google.protobuf.Timestamp
+	46, // 23: holdfast.session.v1.FollowResponse.events:type_name -> holdfast.session.v1.Event
+	47, // 24: holdfast.session.v1.FollowResponse.refusal:type_name -> holdfast.cluster.v1.Reason
+	48, // 25: holdfast.session.v1.FollowResponse.redirect:type_name -> holdfast.cluster.v1.Redirect
 	33, // 26: holdfast.session.v1.ReadEventsResponse.streams:type_name -> holdfast.session.v1.StreamSummary
-	43, // 27: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
-	39, // 28: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
-	46, // 29: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
-	0,  // 30: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
-	2,  // 31: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
-	4,  // 32: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
-	6,  // 33: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
-	8,  // 34: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
-	11, // 35: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
-	13, // 36: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
-	15, // 37: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
-	18, // 38: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
-	20, // 39: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
-	22, // 40: holdfast.session.v1.SessionService.GetTask:input_type -> holdfast.session.v1.GetTaskRequest
-	24, // 41: holdfast.session.v1.SessionService.ChangeTask:input_type -> holdfast.session.v1.ChangeTaskRequest
-	26, // 42: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
-	28, // 43: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
-	31, // 44: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
-	34, // 45: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
-	47, // 46: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
-	1,  // 47: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
-	3,  // 48: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
-	5,  // 49: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
-	7,  // 50: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
-	10, // 51: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
-	12, // 52: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
-	14, // 53: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
-	16, // 54: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
-	19, // 55: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
-	21, // 56: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
-	23, // 57: holdfast.session.v1.SessionService.GetTask:output_type -> holdfast.session.v1.GetTaskResponse
-	25, // 58: holdfast.session.v1.SessionService.ChangeTask:output_type -> holdfast.session.v1.ChangeTaskResponse
-	27, // 59: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
-	30, // 60: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
-	32, // 61: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
-	35, // 62: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
-	46, // [46:63] is the sub-list for method output_type
-	29, // [29:46] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	46, // 27: holdfast.session.v1.ReadEventsResponse.events:type_name -> holdfast.session.v1.Event
+	42, // 28: holdfast.session.v1.StreamSummary.ended_at:type_name -> google.protobuf.Timestamp
+	36, // 29: holdfast.session.v1.ListSessionEventsResponse.events:type_name -> holdfast.session.v1.LoggedEvent
+	46, // 30: holdfast.session.v1.LoggedEvent.event:type_name -> holdfast.session.v1.Event
+	42, // 31: holdfast.session.v1.LoggedEvent.logged_at:type_name -> google.protobuf.Timestamp
+	49, // 32: holdfast.session.v1.SessionService.Lease:input_type -> holdfast.cluster.v1.LeaseRequest
+	0,  // 33: holdfast.session.v1.SessionService.CreateSession:input_type -> holdfast.session.v1.CreateSessionRequest
+	2,  // 34: holdfast.session.v1.SessionService.GetSession:input_type -> holdfast.session.v1.GetSessionRequest
+	4,  // 35: holdfast.session.v1.SessionService.TouchSession:input_type -> holdfast.session.v1.TouchSessionRequest
+	6,  // 36: holdfast.session.v1.SessionService.ListSessions:input_type -> holdfast.session.v1.ListSessionsRequest
+	8,  // 37: holdfast.session.v1.SessionService.UpdateSession:input_type -> holdfast.session.v1.UpdateSessionRequest
+	11, // 38: holdfast.session.v1.SessionService.SetHome:input_type -> holdfast.session.v1.SetHomeRequest
+	13, // 39: holdfast.session.v1.SessionService.DeleteSession:input_type -> holdfast.session.v1.DeleteSessionRequest
+	15, // 40: holdfast.session.v1.SessionService.EvictSession:input_type -> holdfast.session.v1.EvictSessionRequest
+	18, // 41: holdfast.session.v1.SessionService.GetState:input_type -> holdfast.session.v1.GetStateRequest
+	20, // 42: holdfast.session.v1.SessionService.PutState:input_type -> holdfast.session.v1.PutStateRequest
+	22, // 43: holdfast.session.v1.SessionService.GetTask:input_type -> holdfast.session.v1.GetTaskRequest
+	24, // 44: holdfast.session.v1.SessionService.ChangeTask:input_type -> holdfast.session.v1.ChangeTaskRequest
+	26, // 45: holdfast.session.v1.SessionService.Append:input_type -> holdfast.session.v1.AppendRequest
+	28, // 46: holdfast.session.v1.SessionService.Follow:input_type -> holdfast.session.v1.FollowRequest
+	31, // 47: holdfast.session.v1.SessionService.ReadEvents:input_type -> holdfast.session.v1.ReadEventsRequest
+	34, // 48: holdfast.session.v1.SessionService.ListSessionEvents:input_type -> holdfast.session.v1.ListSessionEventsRequest
+	37, // 49: holdfast.session.v1.SessionService.GetSlots:input_type -> holdfast.session.v1.GetSlotsRequest
+	50, // 50: holdfast.session.v1.SessionService.Lease:output_type -> holdfast.cluster.v1.LeaseResponse
+	1,  // 51: holdfast.session.v1.SessionService.CreateSession:output_type -> holdfast.session.v1.CreateSessionResponse
+	3,  // 52: holdfast.session.v1.SessionService.GetSession:output_type -> holdfast.session.v1.GetSessionResponse
+	5,  // 53: holdfast.session.v1.SessionService.TouchSession:output_type -> holdfast.session.v1.TouchSessionResponse
+	7,  // 54: holdfast.session.v1.SessionService.ListSessions:output_type -> holdfast.session.v1.ListSessionsResponse
+	10, // 55: holdfast.session.v1.SessionService.UpdateSession:output_type -> holdfast.session.v1.UpdateSessionResponse
+	12, // 56: holdfast.session.v1.SessionService.SetHome:output_type -> holdfast.session.v1.SetHomeResponse
+	14, // 57: holdfast.session.v1.SessionService.DeleteSession:output_type -> holdfast.session.v1.DeleteSessionResponse
+	16, // 58: holdfast.session.v1.SessionService.EvictSession:output_type -> holdfast.session.v1.EvictSessionResponse
+	19, // 59: holdfast.session.v1.SessionService.GetState:output_type -> holdfast.session.v1.GetStateResponse
+	21, // 60: holdfast.session.v1.SessionService.PutState:output_type -> holdfast.session.v1.PutStateResponse
+	23, // 61: holdfast.session.v1.SessionService.GetTask:output_type -> holdfast.session.v1.GetTaskResponse
+	25, // 62: holdfast.session.v1.SessionService.ChangeTask:output_type -> holdfast.session.v1.ChangeTaskResponse
+	27, // 63: holdfast.session.v1.SessionService.Append:output_type -> holdfast.session.v1.AppendResponse
+	30, // 64: holdfast.session.v1.SessionService.Follow:output_type -> holdfast.session.v1.FollowResponse
+	32, // 65: holdfast.session.v1.SessionService.ReadEvents:output_type -> holdfast.session.v1.ReadEventsResponse
+	35, // 66: holdfast.session.v1.SessionService.ListSessionEvents:output_type -> holdfast.session.v1.ListSessionEventsResponse
+	38, // 67: holdfast.session.v1.SessionService.GetSlots:output_type -> holdfast.session.v1.GetSlotsResponse
+	50, // [50:68] is the sub-list for method output_type
+	32, // [32:50] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_session_proto_init() }
@@ -2455,7 +2662,7 @@ func file_holdfast_session_v1_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_holdfast_session_v1_session_proto_rawDesc), len(file_holdfast_session_v1_session_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -20,23 +20,24 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	SessionService_Lease_FullMethodName         = "/holdfast.session.v1.SessionService/Lease"
-	SessionService_CreateSession_FullMethodName = "/holdfast.session.v1.SessionService/CreateSession"
-	SessionService_GetSession_FullMethodName    = "/holdfast.session.v1.SessionService/GetSession"
-	SessionService_TouchSession_FullMethodName  = "/holdfast.session.v1.SessionService/TouchSession"
-	SessionService_ListSessions_FullMethodName  = "/holdfast.session.v1.SessionService/ListSessions"
-	SessionService_UpdateSession_FullMethodName = "/holdfast.session.v1.SessionService/UpdateSession"
-	SessionService_SetHome_FullMethodName       = "/holdfast.session.v1.SessionService/SetHome"
-	SessionService_DeleteSession_FullMethodName = "/holdfast.session.v1.SessionService/DeleteSession"
-	SessionService_EvictSession_FullMethodName  = "/holdfast.session.v1.SessionService/EvictSession"
-	SessionService_GetState_FullMethodName      = "/holdfast.session.v1.SessionService/GetState"
-	SessionService_PutState_FullMethodName      = "/holdfast.session.v1.SessionService/PutState"
-	SessionService_GetTask_FullMethodName       = "/holdfast.session.v1.SessionService/GetTask"
-	SessionService_ChangeTask_FullMethodName    = "/holdfast.session.v1.SessionService/ChangeTask"
-	SessionService_Append_FullMethodName        = "/holdfast.session.v1.SessionService/Append"
-	SessionService_Follow_FullMethodName        = "/holdfast.session.v1.SessionService/Follow"
-	SessionService_ReadEvents_FullMethodName    = "/holdfast.session.v1.SessionService/ReadEvents"
-	SessionService_GetSlots_FullMethodName      = "/holdfast.session.v1.SessionService/GetSlots"
+	SessionService_Lease_FullMethodName             = "/holdfast.session.v1.SessionService/Lease"
+	SessionService_CreateSession_FullMethodName     = "/holdfast.session.v1.SessionService/CreateSession"
+	SessionService_GetSession_FullMethodName        = "/holdfast.session.v1.SessionService/GetSession"
+	SessionService_TouchSession_FullMethodName      = "/holdfast.session.v1.SessionService/TouchSession"
+	SessionService_ListSessions_FullMethodName      = "/holdfast.session.v1.SessionService/ListSessions"
+	SessionService_UpdateSession_FullMethodName     = "/holdfast.session.v1.SessionService/UpdateSession"
+	SessionService_SetHome_FullMethodName           = "/holdfast.session.v1.SessionService/SetHome"
+	SessionService_DeleteSession_FullMethodName     = "/holdfast.session.v1.SessionService/DeleteSession"
+	SessionService_EvictSession_FullMethodName      = "/holdfast.session.v1.SessionService/EvictSession"
+	SessionService_GetState_FullMethodName          = "/holdfast.session.v1.SessionService/GetState"
+	SessionService_PutState_FullMethodName          = "/holdfast.session.v1.SessionService/PutState"
+	SessionService_GetTask_FullMethodName           = "/holdfast.session.v1.SessionService/GetTask"
+	SessionService_ChangeTask_FullMethodName        = "/holdfast.session.v1.SessionService/ChangeTask"
+	SessionService_Append_FullMethodName            = "/holdfast.session.v1.SessionService/Append"
+	SessionService_Follow_FullMethodName            = "/holdfast.session.v1.SessionService/Follow"
+	SessionService_ReadEvents_FullMethodName        = "/holdfast.session.v1.SessionService/ReadEvents"
+	SessionService_ListSessionEvents_FullMethodName = "/holdfast.session.v1.SessionService/ListSessionEvents"
+	SessionService_GetSlots_FullMethodName          = "/holdfast.session.v1.SessionService/GetSlots"
 )
 
 // SessionServiceClient is the client API for SessionService service.
@@ -92,6 +93,9 @@ type SessionServiceClient interface {
 	Follow(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[FollowRequest, FollowResponse], error)
 	// ReadEvents shows an operator a session's streams and the events of one.
 	ReadEvents(ctx context.Context, in *ReadEventsRequest, opts ...grpc.CallOption) (*ReadEventsResponse, error)
+	// ListSessionEvents pages through the events of all of a session's streams, newest
+	// first.
+	ListSessionEvents(ctx context.Context, in *ListSessionEventsRequest, opts ...grpc.CallOption) (*ListSessionEventsResponse, error)
 	// GetSlots says who this shard is and what it owns.
 	GetSlots(ctx context.Context, in *GetSlotsRequest, opts ...grpc.CallOption) (*GetSlotsResponse, error)
 }
@@ -270,6 +274,16 @@ func (c *sessionServiceClient) ReadEvents(ctx context.Context, in *ReadEventsReq
 	return out, nil
 }
 
+func (c *sessionServiceClient) ListSessionEvents(ctx context.Context, in *ListSessionEventsRequest, opts ...grpc.CallOption) (*ListSessionEventsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSessionEventsResponse)
+	err := c.cc.Invoke(ctx, SessionService_ListSessionEvents_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *sessionServiceClient) GetSlots(ctx context.Context, in *GetSlotsRequest, opts ...grpc.CallOption) (*GetSlotsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetSlotsResponse)
@@ -333,6 +347,9 @@ type SessionServiceServer interface {
 	Follow(grpc.BidiStreamingServer[FollowRequest, FollowResponse]) error
 	// ReadEvents shows an operator a session's streams and the events of one.
 	ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error)
+	// ListSessionEvents pages through the events of all of a session's streams, newest
+	// first.
+	ListSessionEvents(context.Context, *ListSessionEventsRequest) (*ListSessionEventsResponse, error)
 	// GetSlots says who this shard is and what it owns.
 	GetSlots(context.Context, *GetSlotsRequest) (*GetSlotsResponse, error)
 	mustEmbedUnimplementedSessionServiceServer()
@@ -392,6 +409,9 @@ func (UnimplementedSessionServiceServer) Follow(grpc.BidiStreamingServer[FollowR
 }
 func (UnimplementedSessionServiceServer) ReadEvents(context.Context, *ReadEventsRequest) (*ReadEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadEvents not implemented")
+}
+func (UnimplementedSessionServiceServer) ListSessionEvents(context.Context, *ListSessionEventsRequest) (*ListSessionEventsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSessionEvents not implemented")
 }
 func (UnimplementedSessionServiceServer) GetSlots(context.Context, *GetSlotsRequest) (*GetSlotsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetSlots not implemented")
@@ -683,6 +703,24 @@ func _SessionService_ReadEvents_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _SessionService_ListSessionEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListSessionEventsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(SessionServiceServer).ListSessionEvents(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: SessionService_ListSessionEvents_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(SessionServiceServer).ListSessionEvents(ctx, req.(*ListSessionEventsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _SessionService_GetSlots_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetSlotsRequest)
 	if err := dec(in); err != nil {
@@ -763,6 +801,10 @@ var SessionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReadEvents",
 			Handler:    _SessionService_ReadEvents_Handler,
+		},
+		{
+			MethodName: "ListSessionEvents",
+			Handler:    _SessionService_ListSessionEvents_Handler,
 		},
 		{
 			MethodName: "GetSlots",

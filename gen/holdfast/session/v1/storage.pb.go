@@ -1747,9 +1747,10 @@ func (x *Feeder) GetUnanswered() [][]byte {
 type EventRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Orders the events of all of a session's streams by age.
-	Serial        uint64 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
-	Message       []byte `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	Answers       []byte `protobuf:"bytes,3,opt,name=answers,proto3" json:"answers,omitempty"`
+	Serial        uint64                 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	Message       []byte                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	Answers       []byte                 `protobuf:"bytes,3,opt,name=answers,proto3" json:"answers,omitempty"`
+	LoggedAt      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=logged_at,json=loggedAt,proto3" json:"logged_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1801,6 +1802,13 @@ func (x *EventRecord) GetMessage() []byte {
 func (x *EventRecord) GetAnswers() []byte {
 	if x != nil {
 		return x.Answers
+	}
+	return nil
+}
+
+func (x *EventRecord) GetLoggedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LoggedAt
 	}
 	return nil
 }
@@ -1925,11 +1933,12 @@ const file_holdfast_session_v1_storage_proto_rawDesc = "" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1e\n" +
 	"\n" +
 	"unanswered\x18\x03 \x03(\fR\n" +
-	"unanswered\"Y\n" +
+	"unanswered\"\x92\x01\n" +
 	"\vEventRecord\x12\x16\n" +
 	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\fR\amessage\x12\x18\n" +
-	"\aanswers\x18\x03 \x01(\fR\aanswers*j\n" +
+	"\aanswers\x18\x03 \x01(\fR\aanswers\x127\n" +
+	"\tlogged_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\bloggedAt*j\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPHASE_FROZEN\x10\x01\x12\x11\n" +
@@ -2039,11 +2048,12 @@ var file_holdfast_session_v1_storage_proto_depIdxs = []int32{
 	25, // 41: holdfast.session.v1.StateUsage.written_at:type_name -> google.protobuf.Timestamp
 	25, // 42: holdfast.session.v1.StreamRecord.ended_at:type_name -> google.protobuf.Timestamp
 	22, // 43: holdfast.session.v1.StreamRecord.feeders:type_name -> holdfast.session.v1.Feeder
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	25, // 44: holdfast.session.v1.EventRecord.logged_at:type_name -> google.protobuf.Timestamp
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_holdfast_session_v1_storage_proto_init() }

@@ -48,3 +48,18 @@ http:
       get: /v1/shard-change
     - selector: holdfast.admin.v1.AdminService.ListUpstreams
       get: /v1/upstreams
+    - selector: holdfast.admin.v1.AdminService.ListTokenSessions
+      get: /v1/tokens/{id}/sessions
+    - selector: holdfast.admin.v1.AdminService.ListSessionEvents
+      get: /v1/sessions/{session}/events
+    - selector: holdfast.admin.v1.AdminService.GetRing
+      get: /v1/ring
+    - selector: holdfast.admin.v1.AdminService.GetUpstream
+      get: /v1/upstreams/{name}
+    - selector: holdfast.admin.v1.AdminService.GetOverview
+      get: /v1/overview
+    - selector: holdfast.admin.v1.AdminService.ListRefusals
+      get: /v1/refusals
+    - selector: holdfast.admin.v1.AdminService.SetCapture
+      put: /v1/refusals/capture
+      body: "*"
