@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"os"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/admin"
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	"github.com/holdfast-mcp/holdfast/edge/internal/fleet"
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
 	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
@@ -26,6 +28,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -95,6 +98,7 @@ type Edge struct {
 	auth        *authority.Client
 	shards      *shard.Router
 	dispatchers *dispatchers.Pool
+	fleet       *fleet.Member
 	mcp         *streamable.Handler
 
 	draining      context.Context
@@ -157,10 +161,13 @@ func New(config Config) (*Edge, error) {
 		discovery := resource.Discovery{Site: site, BuiltIn: config.OAuth, Issuers: e.auth.Issuers, Scopes: e.dispatchers.Scopes}
 		routes = e.withSignIn(discovery.Challenge(routes), discovery, policy, limits)
 	}
-	e.public = refusal.Handle(refusal.Audit(limitBodyWait(routes), audit.NewTrail(config.Audit), limits.Address), log)
+	hostname, _ := os.Hostname() // without one, the id still tells edges apart
+	recent := &refusal.Recent{Edge: &edgev1.Edge{Id: id, Hostname: hostname}, AddressOf: limits.Address, Secrets: config.Dialer.Keys.Secrets()}
+	e.fleet = fleet.NewMember(e.authConn, recent)
+	e.public = refusal.Handle(refusal.Audit(limitBodyWait(routes), audit.NewTrail(config.Audit), limits.Address), log, recent)
 	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
-	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, log)
+	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, e.fleet, log)
 	return e, nil
 }
 
@@ -215,6 +222,7 @@ func (e *Edge) Run(ctx context.Context) error {
 	running.Go(func() { e.auth.Run(ctx) })
 	running.Go(func() { e.shards.Run(ctx) })
 	running.Go(func() { e.dispatchers.Run(ctx) })
+	running.Go(func() { e.fleet.Run(ctx) })
 	running.Wait()
 	e.Drain()
 	e.mcp.Close()

@@ -60,7 +60,7 @@ func newRoot(options Options) *cobra.Command {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
 	addGroup(root, "Run:", roleCommands(options)...)
-	addGroup(root, "Operate:", tokenCommand(), clientCommand(), serversCommand(), sessionsCommand(), shardsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand(), checkCommand())
+	addGroup(root, "Operate:", tokenCommand(), clientCommand(), serversCommand(), sessionsCommand(), shardsCommand(), refusalsCommand(), backupCommand(), restoreCommand(), secretCommand(), healthCommand(), checkCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

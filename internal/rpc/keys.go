@@ -30,6 +30,7 @@ type Keys struct {
 	// TLS, if set before the keys are used, secures every connection between roles.
 	TLS *certs.Mutual
 
+	secret     string
 	envelope   []byte
 	signature  []byte
 	adminToken string
@@ -43,11 +44,19 @@ func NewKeys(secret, adminToken string) (*Keys, error) {
 	if adminToken == "" {
 		adminToken = "hfa_" + hex.EncodeToString(mac([]byte(secret), []byte("holdfast admin token")))
 	}
-	return &Keys{envelope: mac([]byte(secret), []byte("holdfast envelope")), signature: mac([]byte(secret), []byte("holdfast signature")), adminToken: adminToken}, nil
+	return &Keys{
+		secret:     secret,
+		envelope:   mac([]byte(secret), []byte("holdfast envelope")),
+		signature:  mac([]byte(secret), []byte("holdfast signature")),
+		adminToken: adminToken,
+	}, nil
 }
 
 // AdminToken is the operator's credential.
 func (k *Keys) AdminToken() string { return k.adminToken }
+
+// Secrets returns the texts to take out of whatever is written down.
+func (k *Keys) Secrets() []string { return []string{k.secret, k.adminToken} }
 
 // IsAdmin reports whether an Authorization header carries the admin token.
 func (k *Keys) IsAdmin(authorization string) bool {

@@ -58,3 +58,16 @@ func (w *statusWriter) WriteHeader(status int) {
 
 // Unwrap keeps flushes and deadlines working.
 func (w *statusWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+// TraceID returns the trace that a request is in, or else the one that its client
+// names, which helps even when tracing is off. It is empty if there is neither.
+func TraceID(r *http.Request) string {
+	span := trace.SpanContextFromContext(r.Context())
+	if !span.IsValid() {
+		span = trace.SpanContextFromContext(propagator.Extract(r.Context(), propagation.HeaderCarrier(r.Header)))
+	}
+	if !span.IsValid() {
+		return ""
+	}
+	return span.TraceID().String()
+}

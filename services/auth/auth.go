@@ -19,12 +19,14 @@ import (
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/office"
 	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/relay"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/server"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
@@ -79,6 +81,7 @@ type Config struct {
 type Service struct {
 	office  *office.Office[*authv1.Command, state.Result, *server.Server]
 	issuers *issuers.Verifier
+	relay   relay.Server
 }
 
 // New opens auth's file. The caller must Close the Service.
@@ -137,6 +140,7 @@ func (s *Service) Register(registrar grpc.ServiceRegistrar) {
 	s.office.Register(registrar, &authv1.AuthService_ServiceDesc, func(leader *server.Server) any { return leader })
 	s.office.Register(registrar, &authv1.OAuthService_ServiceDesc, func(leader *server.Server) any { return leader })
 	s.office.Register(registrar, &backupv1.AuthBackupService_ServiceDesc, func(leader *server.Server) any { return leader.Backups() })
+	s.office.Register(registrar, &edgev1.RelayService_ServiceDesc, func(*server.Server) any { return &s.relay })
 }
 
 // Run drops the remaining sessions of revoked tokens, deletes stale records and

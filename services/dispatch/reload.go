@@ -1,12 +1,10 @@
 package dispatch
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
-	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/lease"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
@@ -98,14 +96,4 @@ func (s *Service) warm() {
 	for _, server := range s.served {
 		server.Catalog.Warm(s.own)
 	}
-}
-
-func (a api) ListUpstreams(context.Context, *dispatchv1.ListUpstreamsRequest) (*dispatchv1.ListUpstreamsResponse, error) {
-	a.reloading.Lock()
-	defer a.reloading.Unlock()
-	response := new(dispatchv1.ListUpstreamsResponse)
-	for _, name := range slices.Sorted(maps.Keys(a.served)) {
-		response.Upstreams = append(response.Upstreams, a.served[name].describe())
-	}
-	return response, nil
 }

@@ -22,6 +22,7 @@ import (
 type served struct {
 	*roster.Server
 	settings Server
+	stderr   *stdio.Tail
 	// stop ends the catalogue's work in the background.
 	stop context.CancelFunc
 }
@@ -39,7 +40,8 @@ func (s *Service) serve(settings Server) (*served, error) {
 	if err != nil {
 		return nil, err
 	}
-	server, err := s.upstream(settings)
+	stderr := new(stdio.Tail)
+	server, err := s.upstream(settings, stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Log:          log,
 	})
 	lifetime, stop := context.WithCancel(s.alive)
-	return &served{settings: settings, stop: stop, Server: &roster.Server{
+	return &served{settings: settings, stderr: stderr, stop: stop, Server: &roster.Server{
 		Name:     settings.Name,
 		Prefix:   settings.Prefix,
 		Include:  settings.IncludeTools,
@@ -72,7 +74,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 	}}, nil
 }
 
-func (s *Service) upstream(settings Server) (upstream.Server, error) {
+func (s *Service) upstream(settings Server, stderr *stdio.Tail) (upstream.Server, error) {
 	if settings.Linked != nil {
 		return linked.New(settings.Linked, state.NewClient(s.router), s.config.Log), nil
 	}
@@ -93,6 +95,7 @@ func (s *Service) upstream(settings Server) (upstream.Server, error) {
 		Args:            settings.Args,
 		Env:             settings.Env,
 		Dir:             settings.Dir,
+		Stderr:          stderr,
 		MaxMessageBytes: s.config.MaxMessageBytes,
 		Log:             s.config.Log,
 	}

@@ -157,6 +157,17 @@ func (s server) ReadEvents(ctx context.Context, request *sessionv1.ReadEventsReq
 	})
 }
 
+func (s server) ListSessionEvents(ctx context.Context, request *sessionv1.ListSessionEventsRequest) (*sessionv1.ListSessionEventsResponse, error) {
+	return read(ctx, s, func(v ledger.View) (*sessionv1.ListSessionEventsResponse, error) {
+		return v.Timeline(ident.ResolveHandle(request.GetSession()), request)
+	})
+}
+
 func (s server) GetSlots(ctx context.Context, _ *sessionv1.GetSlotsRequest) (*sessionv1.GetSlotsResponse, error) {
-	return read(ctx, s, ledger.View.Slots)
+	slots, err := read(ctx, s, ledger.View.Slots)
+	if err != nil {
+		return nil, err
+	}
+	slots.Leader = s.config.RaftID
+	return slots, nil
 }

@@ -70,9 +70,7 @@ func (s *service) planBackup(ctx context.Context) (*backupv1.Plan, error) {
 	if latest.GetChange() != nil && !latest.GetChange().GetDone() {
 		return nil, errMoving
 	}
-	answers, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse, error) {
-		return sh.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
-	})
+	answers, err := askShards(ctx, s.shards, getSlots)
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	"github.com/holdfast-mcp/holdfast/edge/internal/fleet"
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
@@ -36,10 +37,10 @@ type handler struct {
 }
 
 // NewHandler returns the API, which lives under /v1.
-func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, pool *dispatchers.Pool, log *slog.Logger) http.Handler {
+func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, pool *dispatchers.Pool, edges *fleet.Member, log *slog.Logger) http.Handler {
 	h := &handler{keys: keys, log: log, logRate: rate.NewLimiter(1, 20)}
 	h.routes = runtime.NewServeMux(runtime.WithErrorHandler(h.refuse))
-	s := &service{auth: auth, shards: shards, dispatchers: pool, mutualTLS: keys.TLS != nil}
+	s := &service{auth: auth, shards: shards, dispatchers: pool, edges: edges, mutualTLS: keys.TLS != nil, log: log}
 	// Registering a server in the same process cannot fail.
 	_ = adminv1.RegisterAdminServiceHandlerServer(context.Background(), h.routes, s)
 	h.routeBackup(s)
@@ -48,6 +49,10 @@ func NewHandler(keys *rpc.Keys, auth *authority.Client, shards *shard.Router, po
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
+	if r.Method == http.MethodGet && r.URL.Path == openAPIPath {
+		serveOpenAPI(w)
+		return
+	}
 	if !h.keys.IsAdmin(r.Header.Get("Authorization")) {
 		_, marshaler := runtime.MarshalerForRequest(h.routes, r)
 		h.respond(r.Context(), marshaler, w, r, status.New(codes.Unauthenticated, "the admin token is missing or wrong"))

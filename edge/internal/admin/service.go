@@ -2,10 +2,12 @@ package admin
 
 import (
 	"context"
+	"log/slog"
 
 	"google.golang.org/grpc"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
+	"github.com/holdfast-mcp/holdfast/edge/internal/fleet"
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
@@ -18,7 +20,9 @@ type service struct {
 	auth        *authority.Client
 	shards      *shard.Router
 	dispatchers *dispatchers.Pool
+	edges       *fleet.Member
 	mutualTLS   bool
+	log         *slog.Logger
 }
 
 // askAuth waits for auth to be reachable, and then makes a call once.

@@ -5,7 +5,11 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
@@ -34,7 +38,7 @@ func (s *service) ListSessions(ctx context.Context, request *sessionv1.ListSessi
 		merged.Sessions = append(merged.Sessions, page.value.GetSessions()...)
 		more = more || page.value.GetNextPageToken() != ""
 	}
-	slices.SortFunc(merged.GetSessions(), func(a, b *sessionv1.Session) int { return cmp.Compare(a.GetHandle(), b.GetHandle()) })
+	slices.SortFunc(merged.GetSessions(), byHandle)
 	if size := store.PageSize(request.GetPageSize()); len(merged.GetSessions()) > size {
 		merged.Sessions, more = merged.GetSessions()[:size], true
 	}
@@ -43,6 +47,48 @@ func (s *service) ListSessions(ctx context.Context, request *sessionv1.ListSessi
 	}
 	return merged, nil
 }
+
+// ListTokenSessions passes over sessions that have ended and are still indexed.
+func (s *service) ListTokenSessions(ctx context.Context, request *authv1.ListTokenSessionsRequest) (*adminv1.ListTokenSessionsResponse, error) {
+	indexed, err := askAuth(ctx, s, s.auth.ListTokenSessions, request)
+	if fault.Is(err, fault.TokenUnknown) {
+		return nil, status.Error(codes.NotFound, fault.Message(err))
+	}
+	if err != nil {
+		return nil, err
+	}
+	pages, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) ([]*sessionv1.Session, error) {
+		return s.readSessions(ctx, sh, indexed.GetSessions())
+	})
+	merged := &adminv1.ListTokenSessionsResponse{NextPageToken: indexed.GetNextPageToken()}
+	for _, page := range pages {
+		merged.Sessions = append(merged.Sessions, page.value...)
+		if page.err != nil {
+			merged.UnreachableShards = append(merged.UnreachableShards, page.shard.Name)
+		}
+	}
+	slices.SortFunc(merged.GetSessions(), byHandle)
+	return merged, err
+}
+
+// readSessions reads those of the handles that are one shard's.
+func (s *service) readSessions(ctx context.Context, sh *shard.Shard, handles []string) ([]*sessionv1.Session, error) {
+	var sessions []*sessionv1.Session
+	for _, handle := range handles {
+		if owner, err := s.shards.Owner(ident.Handle(handle).Slot()); err != nil || owner.Name != sh.Name {
+			continue
+		}
+		found, err := sh.GetSession(ctx, &sessionv1.GetSessionRequest{Session: handle})
+		if err == nil {
+			sessions = append(sessions, found.GetSession())
+		} else if !fault.Is(err, fault.SessionNotFound) {
+			return sessions, err
+		}
+	}
+	return sessions, nil
+}
+
+func byHandle(a, b *sessionv1.Session) int { return cmp.Compare(a.GetHandle(), b.GetHandle()) }
 
 func (s *service) GetSession(ctx context.Context, request *sessionv1.GetSessionRequest) (*adminv1.GetSessionResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)

@@ -53,10 +53,12 @@ func refresh(ctx context.Context, router *shard.Router) {
 	_ = router.Refresh(ctx)
 }
 
+func getSlots(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse, error) {
+	return sh.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
+}
+
 func (s *service) ListShards(ctx context.Context, _ *adminv1.ListShardsRequest) (*adminv1.ListShardsResponse, error) {
-	answers, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse, error) {
-		return sh.GetSlots(ctx, &sessionv1.GetSlotsRequest{})
-	})
+	answers, err := askShards(ctx, s.shards, getSlots)
 	list := new(adminv1.ListShardsResponse)
 	for _, a := range answers {
 		list.ClusterId = cmp.Or(list.GetClusterId(), a.value.GetClusterId())
@@ -66,6 +68,7 @@ func (s *service) ListShards(ctx context.Context, _ *adminv1.ListShardsRequest) 
 			Slots:    uint32(len(a.value.GetSlots())),
 			Sessions: uint32(a.value.GetSessions()),
 			Error:    fault.Message(a.err),
+			Leader:   a.value.GetLeader(),
 		})
 	}
 	list.Change = s.runningChange(ctx)
@@ -81,6 +84,19 @@ func (s *service) runningChange(ctx context.Context) *clusterv1.ShardChange {
 		return nil
 	}
 	return latest.GetChange()
+}
+
+func (s *service) GetRing(ctx context.Context, _ *adminv1.GetRingRequest) (*adminv1.GetRingResponse, error) {
+	refresh(ctx, s.shards)
+	ring := new(adminv1.GetRingResponse)
+	for slot := range ident.Slot(ident.Slots) {
+		owner, err := s.shards.Owner(slot)
+		if err != nil {
+			return nil, err
+		}
+		ring.Owners = append(ring.Owners, owner.Name)
+	}
+	return ring, nil
 }
 
 func (s *service) AddShard(ctx context.Context, request *authv1.AddShardRequest) (*authv1.AddShardResponse, error) {

@@ -51,7 +51,7 @@ func TestSignInWithAMetadataDocument(t *testing.T) {
 		t.Helper()
 		w, r := httptest.NewRecorder(), httptest.NewRequest(method, "/?"+query.Encode(), strings.NewReader(form.Encode()))
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		if refusal.Handle(serve, slog.New(slog.DiscardHandler)).ServeHTTP(w, r); w.Code != status {
+		if refusal.Handle(serve, slog.New(slog.DiscardHandler), new(refusal.Recent)).ServeHTTP(w, r); w.Code != status {
 			t.Fatalf("got %d, want %d: %s", w.Code, status, w.Body)
 		}
 		return w
@@ -112,7 +112,7 @@ func TestTokenRequestsThroughAFailover(t *testing.T) {
 		form := url.Values{"client_id": {"app"}, "grant_type": {test.grant}, "code": {"c"}, "code_verifier": {"v"}, "refresh_token": {"r"}}
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(form.Encode()))
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		if refusal.Handle(s.ServeToken, slog.New(slog.DiscardHandler)).ServeHTTP(w, r); w.Code != test.want {
+		if refusal.Handle(s.ServeToken, slog.New(slog.DiscardHandler), new(refusal.Recent)).ServeHTTP(w, r); w.Code != test.want {
 			t.Errorf("%s after %q: got %d, want %d", test.grant, test.failure, w.Code, test.want)
 		}
 	}

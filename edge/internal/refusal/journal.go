@@ -1,29 +1,19 @@
 package refusal
 
 import (
-	"cmp"
 	"log/slog"
+	"maps"
 	"net/http"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/holdfast-mcp/holdfast/internal/ident"
+	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
 )
 
-const (
-	// lineBurst lines may come at once for each reason, and then one a second.
-	lineBurst = 20
-
-	maxField = 200
-	maxBody  = 600
-)
-
-var loggedHeaders = []string{"Accept", "Content-Type", "Content-Length", "MCP-Protocol-Version", "Mcp-Method", "Origin", "User-Agent"}
-
-// tokens finds Holdfast's secrets, and JWTs, where a client has put one by mistake.
-var tokens = regexp.MustCompile(`hf[acrs]?_\w+|eyJ[\w-]+\.[\w.-]*`)
+// lineBurst lines may come at once for each reason, and then one a second.
+const lineBurst = 20
 
 // A journal logs refusals at a bounded rate.
 type journal struct {
@@ -37,41 +27,31 @@ func newJournal(log *slog.Logger) *journal {
 	return j
 }
 
-func (j *journal) record(r *http.Request, refused *Error, body []byte) {
-	if !j.lines.admit(refused.Reason) {
+// write logs a record with the response's body, and never the request's.
+func (j *journal) write(r *http.Request, reason Reason, record *edgev1.Refusal, response []byte, hide redactor) {
+	if !j.lines.admit(reason) {
 		return
 	}
-	attrs := []slog.Attr{
-		slog.Int("status", refused.Reason.Status),
-		slog.String("layer", string(refused.Reason.Layer)),
-		slog.String("reason", refused.Reason.Code),
-		slog.String("body", excerpt(string(body), maxBody)),
-	}
+	attrs := []slog.Attr{slog.Int("status", reason.Status)}
 	add := func(key, value string) {
 		if value != "" {
-			attrs = append(attrs, slog.String(key, excerpt(value, maxField)))
+			attrs = append(attrs, slog.String(key, value))
 		}
 	}
-	add("detail", refused.Detail)
-	add("rpc_method", refused.Request.Method)
-	add("http_method", r.Method)
-	add("path", r.URL.Path)
+	add("layer", record.GetLayer())
+	add("reason", record.GetReason())
+	add("body", hide.excerpt(string(response), maxMessage))
+	add("detail", record.GetDetail())
+	add("rpc_method", record.GetRpcMethod())
+	add("http_method", record.GetHttpMethod())
+	add("path", record.GetPath())
 	add("remote", r.RemoteAddr)
-	add("host", r.Host)
-	// Over HTTP+SSE the session's id is in the query, or leads the event id.
-	inEventID, place, named := strings.Cut(r.Header.Get("Last-Event-ID"), ".")
-	if !named {
-		inEventID, place = "", inEventID
-	}
-	if id := cmp.Or(r.Header.Get("Mcp-Session-Id"), r.URL.Query().Get("sessionId"), inEventID); id != "" {
-		add("session", string(ident.SessionHandle(id)))
-	}
-	add("last_event_id", place)
-	for _, name := range loggedHeaders {
-		add(strings.ReplaceAll(strings.ToLower(name), "-", "_"), r.Header.Get(name))
+	add("session", record.GetSession())
+	for _, name := range slices.Sorted(maps.Keys(record.GetHeaders())) {
+		add(strings.ReplaceAll(name, "-", "_"), record.GetHeaders()[name])
 	}
 	level := slog.LevelInfo
-	if refused.Reason.Status >= http.StatusInternalServerError {
+	if reason.Status >= http.StatusInternalServerError {
 		level = slog.LevelWarn
 	}
 	j.log.LogAttrs(r.Context(), level, "request refused", attrs...)
@@ -80,11 +60,4 @@ func (j *journal) record(r *http.Request, refused *Error, body []byte) {
 func (j *journal) summarize(reason Reason, suppressed int) {
 	j.log.Warn("more requests were refused than are logged",
 		"status", reason.Status, "layer", string(reason.Layer), "reason", reason.Code, "suppressed", suppressed)
-}
-
-func excerpt(text string, limit int) string {
-	if len(text) > limit {
-		text = strings.ToValidUTF8(text[:limit], "") + "…"
-	}
-	return tokens.ReplaceAllString(text, "[token]")
 }

@@ -15,7 +15,7 @@ import (
 )
 
 func failing(log *strings.Builder, err *error) http.Handler {
-	return Handle(func(http.ResponseWriter, *http.Request) error { return *err }, slog.New(slog.NewTextHandler(log, nil)))
+	return Handle(func(http.ResponseWriter, *http.Request) error { return *err }, slog.New(slog.NewTextHandler(log, nil)), new(Recent))
 }
 
 func TestLogNamesTheCauseButNoSecret(t *testing.T) {

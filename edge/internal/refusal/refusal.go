@@ -1,5 +1,5 @@
 // Package refusal is the one place where the edge's errors become HTTP answers
-// and log lines.
+// and log lines, and are kept for operators.
 package refusal
 
 import (
@@ -26,7 +26,7 @@ type Error struct {
 	Body *jsonrpc.Error
 	// Response, if set, is Body as a dispatcher or OAuth spells it. It is sent as it is.
 	Response []byte
-	// Detail is only logged.
+	// Detail is for operators alone.
 	Detail string
 	// Request is the message that is refused, if it could be read.
 	Request jsonrpc.Message
@@ -126,10 +126,12 @@ func NoSuchSession(detail string) *Error {
 // A HandlerFunc answers a request, or returns an error having written nothing.
 type HandlerFunc func(http.ResponseWriter, *http.Request) error
 
-// Handle returns a handler that answers and logs the errors of serve.
-func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
+// Handle returns a handler that answers the errors of serve, logs them, and keeps
+// them in recent.
+func Handle(serve HandlerFunc, log *slog.Logger, recent *Recent) http.Handler {
 	journal := newJournal(log)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r = recent.tap(r)
 		err := serve(w, r)
 		if err == nil {
 			return
@@ -143,7 +145,10 @@ func Handle(serve HandlerFunc, log *slog.Logger) http.Handler {
 		}
 		body := refused.encode()
 		telemetry.CountRefusal(string(refused.Reason.Layer), refused.Reason.Code)
-		journal.record(r, refused, body)
+		hide := newRedactor(r, recent.Secrets)
+		record := recent.describe(r, refused, hide)
+		recent.add(refused.Reason, record)
+		journal.write(r, refused.Reason, record, body, hide)
 		refused.setHeaders(w.Header())
 		if refused.Page != nil {
 			reply.Whole(w, refused.Reason.Status, reply.HTML, refused.Page)

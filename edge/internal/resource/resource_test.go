@@ -66,7 +66,7 @@ func TestAudience(t *testing.T) {
 
 func answer(serve refusal.HandlerFunc, path string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	refusal.Handle(serve, slog.New(slog.DiscardHandler)).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+	refusal.Handle(serve, slog.New(slog.DiscardHandler), new(refusal.Recent)).ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
 	return w
 }
 

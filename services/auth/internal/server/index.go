@@ -2,12 +2,16 @@ package server
 
 import (
 	"context"
+	"slices"
 
+	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
 // IndexSession implements AuthService.
@@ -53,6 +57,33 @@ func (s *Server) unindex(ctx context.Context, sessions []string) error {
 	}
 	_, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Unindex{Unindex: &authv1.UnindexCommand{Sessions: sessions}}})
 	return err
+}
+
+// ListTokenSessions implements AuthService.
+func (s *Server) ListTokenSessions(_ context.Context, request *authv1.ListTokenSessionsRequest) (*authv1.ListTokenSessionsResponse, error) {
+	after := request.GetPageToken()
+	if _, ok := ident.ParseHandle(after); !ok && after != "" {
+		return nil, fault.New(fault.Invalid, "the page token is not one that a list returned")
+	}
+	stored, err := s.token(ident.ResolveTokenID(request.GetId()))
+	if err != nil {
+		return nil, err
+	}
+	// The index is in order of activity, which changes between pages.
+	handles, err := read(s.store, func(tx *bbolt.Tx) (handles []string, _ error) {
+		for entry := range state.Sessions(tx, stored.GetToken().GetId()) {
+			if string(entry.Session) > after {
+				handles = append(handles, string(entry.Session))
+			}
+		}
+		return handles, nil
+	})
+	slices.Sort(handles)
+	page := &authv1.ListTokenSessionsResponse{Sessions: handles}
+	if size := store.PageSize(request.GetPageSize()); len(handles) > size {
+		page.Sessions, page.NextPageToken = handles[:size], handles[size-1]
+	}
+	return page, err
 }
 
 func checkHandles(sessions ...string) error {

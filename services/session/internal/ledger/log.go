@@ -69,7 +69,7 @@ func (l eventLog) add(s stream, event *sessionv1.Event) error {
 	if s.GetLast() >= longStream {
 		l.tx.Bucket(events).FillPercent, l.tx.Bucket(eventOrder).FillPercent = packedFill, packedFill
 	}
-	record := &sessionv1.EventRecord{Serial: l.usage.GetSerial(), Message: event.GetMessage(), Answers: event.GetAnswers()}
+	record := &sessionv1.EventRecord{Serial: l.usage.GetSerial(), Message: event.GetMessage(), Answers: event.GetAnswers(), LoggedAt: l.now}
 	return errors.Join(
 		l.put(events, s.id.eventKey(s.GetLast()), record),
 		l.tx.Bucket(eventOrder).Put(l.orderKey(record.GetSerial()), numberKey(s.id.Number)),

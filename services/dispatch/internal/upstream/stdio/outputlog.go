@@ -3,28 +3,46 @@ package stdio
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"io"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/time/rate"
+
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
 const (
-	maxLoggedBytes       = 2048
+	maxLoggedBytes = 2048
+	// readBytes reaches past the cut, so that a secret across it is seen whole.
+	readBytes            = 2 * maxLoggedBytes
 	loggedLinesPerSecond = 20
 	loggedLinesBurst     = 500 // room for a few stack traces
 )
 
-// An outputLog logs what one server's children print, at a bounded rate.
+// An outputLog logs what one server's children print, at a bounded rate and
+// without its secrets.
 type outputLog struct {
 	log     *slog.Logger
+	tail    *Tail
+	secrets *strings.Replacer
 	limiter *rate.Limiter
 	dropped atomic.Int64
 }
 
-func newOutputLog(log *slog.Logger) *outputLog {
-	return &outputLog{log: log, limiter: rate.NewLimiter(loggedLinesPerSecond, loggedLinesBurst)}
+func newOutputLog(config Config) *outputLog {
+	return &outputLog{
+		log:     config.Log,
+		tail:    cmp.Or(config.Stderr, new(Tail)),
+		secrets: newRedactor(config),
+		limiter: rate.NewLimiter(loggedLinesPerSecond, loggedLinesBurst),
+	}
+}
+
+func (o *outputLog) excerpt(text []byte) string {
+	return redact.Excerpt(o.secrets.Replace(string(text[:min(len(text), readBytes)])), maxLoggedBytes)
 }
 
 func (o *outputLog) line(message string, pid int, text []byte) {
@@ -32,7 +50,7 @@ func (o *outputLog) line(message string, pid int, text []byte) {
 		o.dropped.Add(1)
 		return
 	}
-	attrs := []any{"pid", pid, "line", string(text[:min(len(text), maxLoggedBytes)])}
+	attrs := []any{"pid", pid, "line", o.excerpt(text)}
 	if dropped := o.dropped.Swap(0); dropped > 0 {
 		attrs = append(attrs, "lines_dropped", dropped)
 	}
@@ -41,13 +59,14 @@ func (o *outputLog) line(message string, pid int, text []byte) {
 
 // copyStderr logs the start of each line, until stderr ends.
 func (o *outputLog) copyStderr(pid int, stderr io.Reader) {
-	reader := bufio.NewReaderSize(stderr, maxLoggedBytes)
+	reader := bufio.NewReaderSize(stderr, readBytes)
 	for atStart := true; ; {
 		text, more, err := reader.ReadLine()
 		if err != nil {
 			return
 		}
 		if atStart && len(bytes.TrimSpace(text)) > 0 {
+			o.tail.add(pid, o.excerpt(text)) // even in a flood, whose last lines say the most
 			o.line("server stderr", pid, text)
 		}
 		atStart = !more

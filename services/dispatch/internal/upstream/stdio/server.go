@@ -37,7 +37,9 @@ type Config struct {
 	Dir string
 	// MaxMessageBytes limits one message from the server. The default is 32 MiB.
 	MaxMessageBytes int
-	Log             *slog.Logger
+	// Stderr, if set, gets what the children write there.
+	Stderr *Tail
+	Log    *slog.Logger
 }
 
 // A Server starts the command for each connection.
@@ -57,7 +59,7 @@ func New(config Config) (*Server, error) {
 	if err := check(config); err != nil {
 		return nil, fmt.Errorf("cannot run %q: %w", config.Command, err)
 	}
-	return &Server{config: config, output: newOutputLog(config.Log), grace: defaultGrace}, nil
+	return &Server{config: config, output: newOutputLog(config), grace: defaultGrace}, nil
 }
 
 func check(config Config) error {

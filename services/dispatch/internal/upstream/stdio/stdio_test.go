@@ -117,7 +117,7 @@ func TestNoiseIsLoggedAndTheExitReported(t *testing.T) {
 func TestStderrIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
-		output := newOutputLog(slog.New(slog.NewTextHandler(&log, nil)))
+		output := newOutputLog(Config{Log: slog.New(slog.NewTextHandler(&log, nil))})
 		output.copyStderr(1, strings.NewReader(strings.Repeat("#", 1<<20)+strings.Repeat("\nflood", loggedLinesBurst+6)))
 		time.Sleep(time.Second)
 		output.copyStderr(1, strings.NewReader("later"))

@@ -1,0 +1,75 @@
+package admin
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
+	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/store"
+)
+
+const (
+	defaultCapture = 15 * time.Minute
+	maxCapture     = 24 * time.Hour
+)
+
+var refusalID = regexp.MustCompile(`^[0-9a-f]{16}-\w+$`)
+
+// ListRefusals merges the edges' pages, which all start after the same id.
+func (s *service) ListRefusals(ctx context.Context, request *edgev1.ListRefusalsRequest) (*adminv1.ListRefusalsResponse, error) {
+	if token := request.GetPageToken(); token != "" && !refusalID.MatchString(token) {
+		return nil, fault.New(fault.Invalid, "the page token is not one that a list returned")
+	}
+	if request.GetSession() != "" {
+		request.Session = string(ident.ResolveHandle(request.GetSession()))
+	}
+	answers, warnings := s.edges.Ask(ctx, &edgev1.Question{Refusals: request})
+	page := &adminv1.ListRefusalsResponse{CaptureUntil: captureUntil(answers), Warnings: warnings}
+	for _, answer := range answers {
+		page.Refusals = append(page.Refusals, answer.GetRefusals()...)
+	}
+	slices.SortFunc(page.GetRefusals(), refusal.NewestFirst)
+	if size := store.PageSize(request.GetPageSize()); len(page.GetRefusals()) > size {
+		page.Refusals, page.NextPageToken = page.GetRefusals()[:size], page.GetRefusals()[size-1].GetId()
+	}
+	return page, nil
+}
+
+func (s *service) SetCapture(ctx context.Context, request *adminv1.SetCaptureRequest) (*adminv1.SetCaptureResponse, error) {
+	duration := request.GetDuration().AsDuration()
+	switch {
+	case !request.GetEnabled():
+		duration = 0
+	case request.GetDuration() == nil:
+		duration = defaultCapture
+	case duration <= 0 || duration > maxCapture:
+		return nil, fault.New(fault.Invalid, "a capture must last more than no time, and 24 hours at most")
+	}
+	answers, warnings := s.edges.Ask(ctx, &edgev1.Question{CaptureFor: durationpb.New(duration)})
+	s.log.Info("body capture set", "enabled", request.GetEnabled(), "duration", duration, "edges", len(answers))
+	response := &adminv1.SetCaptureResponse{CaptureUntil: captureUntil(answers), Warnings: warnings}
+	for _, answer := range answers {
+		response.Edges = append(response.Edges, answer.GetStatus().GetEdge())
+	}
+	return response, nil
+}
+
+func captureUntil(answers []*edgev1.Answer) *timestamppb.Timestamp {
+	var longest time.Duration
+	for _, answer := range answers {
+		longest = max(longest, answer.GetStatus().GetCaptureLeft().AsDuration())
+	}
+	if longest == 0 {
+		return nil
+	}
+	return timestamppb.New(time.Now().Add(longest))
+}

@@ -1,0 +1,70 @@
+package refusal
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/telemetry"
+)
+
+const (
+	maxField   = 200
+	maxMessage = 600
+)
+
+var recordedHeaders = []string{
+	"accept", "content-type", "content-length", "mcp-protocol-version", "mcp-method", "origin", "user-agent",
+}
+
+// sessionOf returns the session id that a request names, and the rest of its
+// Last-Event-ID. Over HTTP+SSE the id is in the query, or leads the event id.
+func sessionOf(r *http.Request) (id, place string) {
+	inEventID, place, named := strings.Cut(r.Header.Get("Last-Event-ID"), ".")
+	if !named {
+		inEventID, place = "", inEventID
+	}
+	return cmp.Or(r.Header.Get("Mcp-Session-Id"), r.URL.Query().Get("sessionId"), inEventID), place
+}
+
+// describe returns a refusal's record, less what add fills in.
+func (k *Recent) describe(r *http.Request, refused *Error, hide redactor) *edgev1.Refusal {
+	record := &edgev1.Refusal{
+		Status:     uint32(refused.Reason.Status), //nolint:gosec // an HTTP status
+		Layer:      string(refused.Reason.Layer),
+		Reason:     refused.Reason.Code,
+		Message:    hide.excerpt(refused.Body.Message, maxMessage),
+		Detail:     hide.excerpt(refused.Detail, maxField),
+		HttpMethod: hide.excerpt(r.Method, maxField),
+		Path:       hide.excerpt(r.URL.Path, maxField),
+		RpcMethod:  hide.excerpt(refused.Request.Method, maxField),
+		Headers:    make(map[string]string),
+		User:       refused.Caller.GetUser(),
+		TokenId:    refused.Caller.GetTokenId(),
+		TraceId:    telemetry.TraceID(r),
+	}
+	addHeader := func(name, value string) {
+		if value != "" {
+			record.Headers[name] = hide.excerpt(value, maxField)
+		}
+	}
+	sessionID, place := sessionOf(r)
+	if sessionID != "" {
+		record.Session = string(ident.SessionHandle(sessionID))
+	}
+	addHeader("host", r.Host)
+	addHeader("last-event-id", place)
+	for _, name := range recordedHeaders {
+		addHeader(name, r.Header.Get(name))
+	}
+	if k.AddressOf != nil {
+		record.Address = k.AddressOf(r).String()
+	}
+	if body, tapped := r.Body.(*tappedBody); tapped {
+		record.RequestBody = hide.body(string(body.start))
+		record.RequestBodyTruncated = len(body.start) > maxCaptured || r.ContentLength > int64(len(body.start))
+	}
+	return record
+}
