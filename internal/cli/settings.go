@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
@@ -44,7 +45,7 @@ func (s *processSettings) addFlags(cmd *cobra.Command, grpcListen, adminListen s
 }
 
 func (s *processSettings) logger() *slog.Logger {
-	options := &slog.HandlerOptions{Level: s.logLevel}
+	options := &slog.HandlerOptions{Level: s.logLevel, ReplaceAttr: redact.Attr}
 	if s.logFormat == "json" {
 		return slog.New(telemetry.WithTraceIDs(slog.NewJSONHandler(os.Stderr, options)))
 	}
