@@ -60,6 +60,8 @@ type Service struct {
 	roster      atomic.Pointer[roster.Roster]
 	placeByUser atomic.Bool
 
+	initializes initializes
+
 	// working ends when the drain does, and alive once the calls are answered.
 	working     context.Context
 	stopWorking context.CancelCauseFunc

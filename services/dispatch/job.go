@@ -33,6 +33,8 @@ type job struct {
 	owed [][]byte
 	// out has the messages of all the calls. The last is an answer.
 	out *feed.Queue
+	// countInitialize is set for an initialize.
+	countInitialize func() uint32
 }
 
 // newJob admits the calls of a request, but does not start them. Its error is a fault.
@@ -66,6 +68,7 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 		return nil, err
 	}
 	s.methods.Rescope(guest, rpc.CallerFrom(ctx).GetScopes())
+	j.countInitialize = s.initializes.observe(j)
 	return j, nil
 }
 
@@ -180,7 +183,9 @@ func (j *job) reply(answers []*sessionv1.Event) *dispatchv1.Reply {
 		return &dispatchv1.Reply{}
 	case j.batched:
 		return &dispatchv1.Reply{Message: jsonrpc.JoinBatch(responses)}
+	case j.countInitialize != nil:
+		return &dispatchv1.Reply{Message: responses[0], Handshake: j.calls[0].Handshake, InitializesInARow: j.countInitialize()}
 	default:
-		return &dispatchv1.Reply{Message: responses[0], Handshake: j.calls[0].Handshake}
+		return &dispatchv1.Reply{Message: responses[0]}
 	}
 }

@@ -197,7 +197,7 @@ func (x *exchange) adopt(round *modern.Round) (jsonrpc.Value, bool) {
 		return x.launch(call), nil
 	}))
 	if err != nil {
-		x.config.Log.Warn("a call could not become a task", "error", err)
+		x.config.Log.WarnContext(x.edge.Context(), "a call could not become a task", "error", err)
 	}
 	return result, err == nil
 }

@@ -50,7 +50,11 @@ func (x *exchange) authenticate(ctx context.Context) error {
 	}
 	x.bearer, x.audiences = bearer, token.GetAudiences()
 	x.caller = &clusterv1.Caller{User: token.GetUser(), TokenId: token.GetId(), Scopes: token.GetScopes(), ExpiresAt: token.GetExpiresAt()}
-	return x.CheckAudience(x.r, x.audiences, x.endpoint)
+	if err := x.CheckAudience(x.r, x.audiences, x.endpoint); err != nil {
+		return err
+	}
+	x.loops.Admitted(x.r)
+	return nil
 }
 
 func isVisibleASCII(text string) bool {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
+	"github.com/holdfast-mcp/holdfast/edge/internal/loops"
 	"github.com/holdfast-mcp/holdfast/edge/internal/modern"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/throttle"
@@ -64,6 +65,7 @@ type Config struct {
 // A Handler serves the MCP endpoints.
 type Handler struct {
 	Config
+	loops   *loops.Detector
 	indexed *lru.Cache[indexedPair, struct{}]
 	// detached is read-locked by each detached stream, and locked for good by Close.
 	detached sync.RWMutex
@@ -72,7 +74,7 @@ type Handler struct {
 // New returns a Handler.
 func New(config Config) *Handler {
 	indexed, _ := lru.New[indexedPair, struct{}](rememberedPairs) // fails only for a size < 1
-	return &Handler{Config: config, indexed: indexed}
+	return &Handler{Config: config, loops: loops.New(config.Throttle.Address, config.Log), indexed: indexed}
 }
 
 // An exchange is one HTTP request, and what has been learned about it so far.
@@ -151,5 +153,6 @@ func (x *exchange) attribute(err error) error {
 	}
 	refused := refusal.From(err)
 	refused.Request, refused.Caller, refused.Session = x.message, x.caller, x.handle
+	x.loops.Refused(x.r, refused)
 	return refused
 }

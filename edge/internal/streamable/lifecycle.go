@@ -32,6 +32,10 @@ func (x *exchange) initialize(accept accepted) error {
 	if err != nil {
 		return refusal.FromService(refusal.DispatchUnavailable, err)
 	}
+	// In the other modes a client may call without its session, and so elsewhere.
+	if x.mode == authv1.Mode_MODE_ON || answer.GetHandshake() == nil {
+		x.loops.Initialized(x.r, x.caller.GetUser(), x.message, answer.GetMessage(), answer.GetInitializesInARow())
+	}
 	if answer.GetHandshake() != nil && x.mode != authv1.Mode_MODE_OFF {
 		session, err := x.openSession(home, sessionv1.Transport_TRANSPORT_STREAMABLE_HTTP, answer.GetHandshake())
 		if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
@@ -38,6 +39,9 @@ type connection struct {
 	user     *clusterv1.User // nil on a probe or a shared connection
 	lifetime context.Context
 	end      context.CancelCauseFunc
+	// successor says that the link had another before it.
+	successor bool
+	toolCalls atomic.Int64
 
 	// ready is closed once peer, era and greeting are set, or else err.
 	ready    chan struct{}
@@ -100,7 +104,8 @@ func (l *Link) connectLocked(c *client.Client) (*connection, error) {
 		conn.user = c.User
 	}
 	conn.lifetime, conn.end = context.WithCancelCause(context.Background())
-	l.conn = conn
+	conn.successor = l.ran
+	l.conn, l.ran = conn, true
 	p.running.Go(func() { conn.run(predecessor, pause) })
 	return conn, nil
 }

@@ -25,6 +25,8 @@ type Link struct {
 	// changed is set on a probe.
 	changed func(jsonrpc.Message) bool
 	conn    *connection
+	// ran says that it has had a connection.
+	ran bool
 	// calls are those that use the link, oldest first.
 	calls    []*client.Call
 	lastUsed time.Time
@@ -72,7 +74,10 @@ func (l *Link) Forward(call *client.Call) (jsonrpc.Message, error) {
 		l = lane
 		l.adoptLevel(call)
 	}
-	return l.use(call, func(conn *connection) (jsonrpc.Message, error) { return conn.forward(call) })
+	return l.use(call, func(conn *connection) (jsonrpc.Message, error) {
+		defer conn.noteChurn(call)
+		return conn.forward(call)
+	})
 }
 
 // Ask makes a request of Holdfast's own, on behalf of a call.
@@ -179,7 +184,7 @@ func (l *Link) Notify(ctx context.Context, notification upstream.Outgoing) {
 		return
 	}
 	if err := conn.peer.Send(ctx, notification); err != nil {
-		l.pool.config.Log.Debug("a notification was not delivered", "session", notification.Session, "error", err)
+		l.pool.config.Log.DebugContext(ctx, "a notification was not delivered", "session", notification.Session, "error", err)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/streak"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
@@ -51,6 +52,8 @@ type Config struct {
 type Pool struct {
 	*Group
 	config Config
+	// freshChildren counts each caller's tool calls in a row that were a child's first.
+	freshChildren streak.Table[caller]
 
 	// The Group's mutex guards the rest.
 	retiredAt time.Time

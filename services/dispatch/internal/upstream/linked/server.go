@@ -67,7 +67,7 @@ func middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		}
 		defer func() {
 			if value := recover(); value != nil {
-				t.server.log.Error("a handler panicked", "method", method, "panic", value, "stack", string(debug.Stack()))
+				t.server.log.ErrorContext(ctx, "a handler panicked", "method", method, "panic", value, "stack", string(debug.Stack()))
 				result, err = nil, &sdkrpc.Error{
 					Code:    sdkrpc.CodeInternalError,
 					Message: fmt.Sprintf("the handler of %s panicked: see the server's log", method),
