@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/admin"
+	"github.com/holdfast-mcp/holdfast/edge/internal/console"
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	"github.com/holdfast-mcp/holdfast/edge/internal/fleet"
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
@@ -167,7 +168,7 @@ func New(config Config) (*Edge, error) {
 	e.public = refusal.Handle(refusal.Audit(limitBodyWait(routes), audit.NewTrail(config.Audit), limits.Address), log, recent)
 	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
-	e.admin = admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, e.fleet, log)
+	e.admin = console.Handler(admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, e.fleet, log))
 	return e, nil
 }
 
@@ -211,7 +212,7 @@ func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc 
 // must have no WriteTimeout or ReadTimeout, which would cut streams.
 func (e *Edge) Handler() http.Handler { return e.public }
 
-// AdminHandler serves the REST API to the admin token.
+// AdminHandler serves the console, and the REST API to the admin token.
 func (e *Edge) AdminHandler() http.Handler { return e.admin }
 
 // Run keeps in touch with the other roles until ctx ends. It should outlast the

@@ -1,0 +1,41 @@
+// Package console serves the operator's web pages. They are static files that
+// hold no data: the browser fetches that from the admin API, with the admin token.
+package console
+
+import (
+	"embed"
+	"io/fs"
+	"net/http"
+)
+
+// Path is where the console lives on the admin port.
+const Path = "/console/"
+
+// policy lets the pages load nothing from elsewhere. Trusted Types with no policy
+// make the browser refuse to parse any string as HTML, so clients' text stays text.
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
+//go:embed static
+var embedded embed.FS
+
+// Handler serves the console at [Path], leads there from the root, and leaves
+// every other request to api.
+func Handler(api http.Handler) http.Handler {
+	static, _ := fs.Sub(embedded, "static") // It fails only for a malformed name.
+	files := http.StripPrefix(Path, http.FileServerFS(static))
+
+	mux := http.NewServeMux()
+	mux.Handle("/", api)
+	mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusFound))
+	mux.HandleFunc("GET "+Path, func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", policy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("Referrer-Policy", "no-referrer")
+		// An upgrade must not leave a browser with the modules of two versions.
+		header.Set("Cache-Control", "no-cache")
+		files.ServeHTTP(w, r)
+	})
+	return mux
+}

@@ -1,0 +1,55 @@
+import { get } from "../api.js";
+import { h, svg } from "../dom.js";
+import { count, number, sum } from "../format.js";
+import { badge, card, heading, link, muted, warnings } from "../widgets.js";
+import { refusalList } from "./refusals.js";
+
+const span = 60_000;
+const modes = { MODE_ON: ["good", "Sessions on"], MODE_OPTIONAL: ["warn", "Sessions optional"], MODE_OFF: ["bad", "Sessions off"] };
+
+// The readings of the last span, oldest first.
+let readings = [];
+
+export async function overview() {
+  const [reading, { refusals }, { mode }] = await Promise.all([
+    get("overview"),
+    get("refusals", { pageSize: 6 }),
+    // The reading's warnings say when auth is down.
+    get("mode").catch(() => ({})),
+  ]);
+  const now = performance.now();
+  readings = [...readings.filter(({ at }) => now - at <= span), { ...reading, at: now }];
+
+  const rates = (processes, id, counter) => readings.slice(1).map((after, i) => [after.at, rate(readings[i], after, processes, id, counter)]);
+  const levels = (value) => readings.map((reading) => [reading.at, value(reading)]);
+  return [
+    heading("Overview", `${count(reading.edges.length, "edge")} and ${count(reading.dispatchers.length, "dispatcher")}, over the last minute.`,
+      modes[mode] && badge(...modes[mode])),
+    warnings(reading.warnings),
+    h("div", { class: "tiles" },
+      tile("Calls a second", "accent", rates("dispatchers", (d) => d.id, "calls")),
+      tile("Errors a second", "bad", rates("dispatchers", (d) => d.id, "errors")),
+      tile("Refusals a second", "warn", rates("edges", (e) => e.edge.id, "refusals")),
+      tile("Sessions", "hue-1", levels((r) => Number(r.sessions))),
+      tile("Open streams", "hue-3", levels((r) => sum(r.edges, (e) => e.openStreams)))),
+    card("Latest refusals", refusalList(refusals), refusals.length > 0 && link("#/refusals", "All refusals")),
+  ];
+}
+
+// A process counts from its own start, so only those in both readings are compared.
+function rate(before, after, processes, id, counter) {
+  const earlier = new Map(before[processes].map((process) => [id(process), process[counter]]));
+  const growth = sum(after[processes], (process) => process[counter] - (earlier.get(id(process)) ?? process[counter]));
+  return growth > 0 ? (1000 * growth) / (after.at - before.at) : 0;
+}
+
+// tile shows the last of points, which are [time, value], over a chart of them all.
+function tile(title, tone, points) {
+  const [end, latest] = points.at(-1) ?? [];
+  const top = Math.max(1, ...points.map(([, value]) => value));
+  const line = points.map(([at, value]) => [100 - (100 * (end - at)) / span, 100 - (100 * value) / top]);
+  return card(title,
+    h("p", { class: "figure" }, points.length > 0 ? number(latest) : muted("…")),
+    svg("svg", { class: `trend ${tone}`, viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
+      line.length > 0 && [svg("polygon", { points: `${line[0][0]},100 ${line.join(" ")} 100,100` }), svg("polyline", { points: line.join(" ") })]));
+}

@@ -1,0 +1,64 @@
+import { get, path, request } from "../api.js";
+import { ask } from "../dialog.js";
+import { h } from "../dom.js";
+import { words } from "../format.js";
+import { withQuery } from "../route.js";
+import { badge, block, button, card, clipped, code, disclosure, empty, facts, form, heading, link, muted, notice, pager, paging, time, warnings } from "../widgets.js";
+import { sessionLink } from "./sessions.js";
+
+const filters = { reason: "Reason", status: "Status", subject: "User", session: "Session", traceId: "Trace id" };
+
+export async function refusals({ query }) {
+  const filter = Object.fromEntries(Object.keys(filters).map((name) => [name, query.get(name)]));
+  const filtered = Object.values(filter).some(Boolean);
+  const page = await get("refusals", { ...filter, ...paging() });
+  return [
+    heading("Refusals", "What the edges turned away, and why. Newest first.", captureButton(page.captureUntil)),
+    page.captureUntil && notice("accent", `The bodies of refused requests are being captured. This ends by itself at ${new Date(page.captureUntil).toLocaleTimeString()}.`),
+    warnings(page.warnings),
+    h("search", {}, form(applyFilter,
+      Object.entries(filters).map(([name, label]) =>
+        h("input", { name, value: filter[name], placeholder: label, "aria-label": label, pattern: name === "status" && "[1-5][0-9]{2}" })),
+      h("button", {}, "Filter"),
+      filtered && h("a", { class: "button", href: "#/refusals" }, "Clear"))),
+    card("", filtered && page.refusals.length === 0 ? empty("No refusal matches", "A filter matches whole values.") : refusalList(page.refusals), pager(page.nextPageToken)),
+  ];
+}
+
+function applyFilter(values) {
+  location.hash = withQuery({ ...Object.fromEntries(Object.entries(values).map(([name, value]) => [name, value.trim()])), page: [] });
+}
+
+export function refusalList(refusals) {
+  if (refusals.length === 0) return empty("No refusals", "If a client cannot connect and nothing shows here, its requests do not reach an edge.");
+  return h("div", { class: "rows" }, refusals.map((r) =>
+    disclosure(r.id, [badge(r.status >= 500 ? "bad" : "warn", r.status), code(r.reason), clipped(r.message), time(r.time)], particulars(r))));
+}
+
+const particulars = (r) => facts({
+  Message: r.message,
+  Detail: r.detail,
+  Reason: [link(path`#/refusals?reason=${r.reason}`, code(r.reason)), muted(` in the ${r.layer} layer`)],
+  Request: code(words(r.httpMethod, r.path, r.rpcMethod)),
+  Time: new Date(r.time).toLocaleString(),
+  From: r.address,
+  User: r.user?.subject,
+  Token: r.tokenId && link(path`#/tokens/${r.tokenId}`, code(r.tokenId)),
+  Session: r.session && sessionLink(r.session),
+  "Trace id": r.traceId && code(r.traceId),
+  Edge: [r.edge.hostname, " ", code(r.edge.id)],
+  Headers: Object.keys(r.headers).length > 0 && block(Object.entries(r.headers).map(([name, value]) => `${name}: ${value}`).sort().join("\n")),
+  Body: r.requestBody && [block(r.requestBody), r.requestBodyTruncated && muted("The rest was cut off.")],
+});
+
+function captureButton(capturing) {
+  const [label, consequence] = capturing
+    ? ["Stop capturing", "Every edge stops, and forgets the bodies that it has captured."]
+    : ["Capture bodies", "For 15 minutes, every edge keeps the start of each request that it refuses. Credentials are removed, but users' arguments are not."];
+  return button(label, () => ask({
+    title: `${label}?`,
+    content: h("p", {}, consequence),
+    verb: capturing ? "Stop" : "Start",
+    act: () => request("PUT", "refusals/capture", { enabled: !capturing }),
+  }));
+}

@@ -1,0 +1,46 @@
+import { get, path } from "../api.js";
+import { h } from "../dom.js";
+import { count, number } from "../format.js";
+import { badge, block, card, code, disclosure, empty, heading, link, muted, notice, table, warnings } from "../widgets.js";
+
+const healths = { HEALTH_UP: ["good", "Up"], HEALTH_STARTING: ["warn", "Starting"], HEALTH_DOWN: ["bad", "Down"] };
+const health = (upstream) => badge(...(healths[upstream.health] ?? ["plain", "Unknown"]));
+
+export async function upstreams() {
+  const { dispatchers } = await get("upstreams");
+  const rows = dispatchers.flatMap(({ address, upstreams }) => upstreams.map((upstream) => ({ address, ...upstream })));
+  return [
+    heading("Upstreams", "The MCP servers behind Holdfast, as each dispatcher finds them."),
+    dispatchers.filter((d) => d.error).map((d) => notice("bad", `Dispatcher ${d.address} does not answer: ${d.error}`)),
+    card("", rows.length === 0 ? empty("No upstreams", "No dispatcher reports a server.") : table(rows, (u) => `${u.address} ${u.name}`, [
+      ["Name", (u) => link(path`#/upstreams/${u.name}`, u.name)],
+      ["Health", health],
+      ["Kind", (u) => u.kind],
+      ["Dispatcher", (u) => code(u.address)],
+      ["Connections", (u) => number(u.connections), "right"],
+      ["Problem", (u) => u.error || (u.warnings.length > 0 ? count(u.warnings.length, "warning") : muted("—")), "wrap"],
+    ])),
+  ];
+}
+
+export async function upstream({ id }) {
+  const { dispatchers } = await get(path`upstreams/${id}`);
+  return [heading(`Upstream ${id}`, "Its tools and recent stderr, on each dispatcher."), dispatchers.map(report)];
+}
+
+function report({ address, error, upstream, tools, stderr }, index) {
+  const title = `Dispatcher ${address}`;
+  if (error) return card(title, notice("bad", error));
+  const toolTable = table(tools, (tool) => tool.name, [["Name", (tool) => code(tool.name)], ["Description", (tool) => tool.description || muted("—"), "wrap"]]);
+  return card(title,
+    h("p", { class: "line" }, health(upstream), muted(`${upstream.kind} · ${count(upstream.connections, "connection")}`)),
+    upstream.error && notice("bad", upstream.error),
+    warnings(upstream.warnings),
+    upstream.kind === "stdio" && [
+      h("h3", {}, "Recent stderr"),
+      stderr.length === 0 ? muted("It has printed nothing.") : h("div", { class: "tail" }, block(stderr.map(line).join("\n"))),
+    ],
+    tools.length === 0 ? muted("It lists no tools.") : disclosure("tools", count(tools.length, "tool"), toolTable, index === 0));
+}
+
+const line = ({ time, pid, text }) => `${new Date(time).toLocaleTimeString("en", { hourCycle: "h23" })} [${pid}] ${text}`;
