@@ -36,6 +36,7 @@ func TestCompletionOfChoicesAndPaths(t *testing.T) {
 		"auth --log-format ":   "text\njson\n",
 		"serve --session-ttl ": "",
 		"token list ":          "",
+		"refusals capture ":    "on\noff\n",
 	} {
 		wantCompletions(t, line, want, cobra.ShellCompDirectiveNoFileComp)
 	}
