@@ -80,6 +80,7 @@ func (s *service) readSessions(ctx context.Context, sh *shard.Shard, handles []s
 		}
 		found, err := sh.GetSession(ctx, &sessionv1.GetSessionRequest{Session: handle})
 		if err == nil {
+			found.Session.Id = "" // the handle does all that an operator needs
 			sessions = append(sessions, found.GetSession())
 		} else if !fault.Is(err, fault.SessionNotFound) {
 			return sessions, err

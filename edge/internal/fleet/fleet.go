@@ -20,7 +20,7 @@ import (
 )
 
 // relayWait is longer than auth waits for the edges.
-const relayWait = 2 * time.Second
+const relayWait = 3 * time.Second
 
 // A Member is this edge among the others.
 type Member struct {

@@ -32,7 +32,7 @@ const (
 type RelayServiceClient interface {
 	// Attend brings an edge the questions, and takes its answers.
 	Attend(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttendRequest, AttendResponse], error)
-	// Ask puts a question to the other edges, and waits a second for them.
+	// Ask puts a question to the other edges, and waits 2 s for them.
 	Ask(ctx context.Context, in *AskRequest, opts ...grpc.CallOption) (*AskResponse, error)
 }
 
@@ -76,7 +76,7 @@ func (c *relayServiceClient) Ask(ctx context.Context, in *AskRequest, opts ...gr
 type RelayServiceServer interface {
 	// Attend brings an edge the questions, and takes its answers.
 	Attend(grpc.BidiStreamingServer[AttendRequest, AttendResponse]) error
-	// Ask puts a question to the other edges, and waits a second for them.
+	// Ask puts a question to the other edges, and waits 2 s for them.
 	Ask(context.Context, *AskRequest) (*AskResponse, error)
 	mustEmbedUnimplementedRelayServiceServer()
 }

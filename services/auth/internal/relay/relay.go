@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	patience = time.Second
+	patience = 2 * time.Second
 	// backlog is how many questions may wait for an edge that has stopped reading.
 	backlog = 64
 )
