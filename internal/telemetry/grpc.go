@@ -10,6 +10,8 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/stats"
 	"google.golang.org/grpc/status"
+
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
 // DialOption traces the calls that are made for a traced request.
@@ -55,9 +57,18 @@ func (h hops) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	if !Traced(ctx) {
 		return
 	}
-	// A caller hangs up on a stream once it has its answer, which is no failure.
-	if end, ok := event.(*stats.End); ok && status.Code(end.Error) == codes.Canceled {
-		event = &stats.End{Client: end.Client, BeginTime: end.BeginTime, EndTime: end.EndTime}
+	if end, ok := event.(*stats.End); ok && end.Error != nil {
+		event = &stats.End{Client: end.Client, BeginTime: end.BeginTime, EndTime: end.EndTime, Error: spanError(end.Error)}
 	}
 	h.Handler.HandleRPC(ctx, event)
+}
+
+// spanError returns what a span is to say of a call's error, which may quote a client.
+func spanError(err error) error {
+	failure := status.Convert(err)
+	// A caller hangs up on a stream once it has its answer, which is no failure.
+	if failure.Code() == codes.Canceled {
+		return nil
+	}
+	return status.Error(failure.Code(), redact.Tokens(failure.Message()))
 }

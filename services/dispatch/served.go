@@ -45,10 +45,11 @@ func (s *Service) serve(settings Server) (*served, error) {
 	if err != nil {
 		return nil, err
 	}
+	secrets := append(upstream.CommandSecrets(settings.Args, settings.Env), upstream.URLSecrets(settings.URL, settings.Headers)...)
 	log := s.config.Log.With("server", settings.Name)
 	connections := s.pools.NewPool(pool.Config{
 		Name:         settings.Name,
-		Server:       server,
+		Server:       secrets.Guard(server),
 		Stdio:        settings.Command != "",
 		Scope:        scopes[settings.Isolation],
 		ForwardRoots: settings.ForwardRoots,

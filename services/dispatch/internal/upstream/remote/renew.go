@@ -65,7 +65,7 @@ func (s *streamable) renew(ctx context.Context, next *session) error {
 		return err
 	}
 	if err := greeting.Err(); err != nil {
-		return fmt.Errorf("refused initialize: %w", err)
+		return fmt.Errorf("refused initialize: %s", s.quote(err))
 	}
 	if err := next.start(ctx); err != nil {
 		return err
@@ -77,7 +77,7 @@ func (s *streamable) renew(ctx context.Context, next *session) error {
 			return cmp.Or(err, ctx.Err())
 		}
 		if err := cmp.Or(err, response.Err()); err != nil {
-			s.config.Log.Warn("the server did not take a client's setting again", "method", setting.Message.Method, "error", err)
+			s.config.Log.Warn("the server did not take a client's setting again", "method", setting.Message.Method, "error", s.quote(err))
 		}
 	}
 	s.mu.Lock()
@@ -128,4 +128,9 @@ func (s *settings) all() []upstream.Outgoing {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Values(s.requests))
+}
+
+// quote returns the text of an error that may repeat the server's credentials.
+func (s *streamable) quote(err error) string {
+	return upstream.URLSecrets(s.config.URL, s.config.Headers).Redactor().Replace(err.Error())
 }
