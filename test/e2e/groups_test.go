@@ -48,6 +48,10 @@ func TestSingleNodesGrowIntoGroupsAndBack(t *testing.T) {
 	awaitServed(t, s)
 	session.WantEverywhere(http.StatusOK)
 	later := client.Open()
+	wait.Eventually(t, "the list of shards names the new leader", func() bool {
+		listed := stack.AdminJSON[struct{ Shards []struct{ Leader string } }](t, s, "shards", "list")
+		return listed.Shards[0].Leader == s.ShardGroups[0].Leader(t).Name
+	})
 
 	// A copy goes back to being a single node, which the callers find in their lists.
 	for file, g := range map[string]*stack.Group{"auth.db": s.AuthGroup, "session-" + shard.Name + ".db": s.ShardGroups[0]} {
