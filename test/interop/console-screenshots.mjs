@@ -13,7 +13,7 @@ export async function screenshots(page, site, signIn) {
   }
   async function follow(link) {
     await link.click();
-    await page.waitForResponse(/\/v1\//);
+    await page.evaluate(() => new Promise(requestAnimationFrame));
   }
 
   await page.setViewportSize({ width: 1280, height: 720 });

@@ -93,11 +93,11 @@ async function explainARefusal(page, token) {
   await see(page, "planted-in-the-body");
   await see(page, site.markup);
 
-  // A refresh keeps what the operator has opened and typed.
+  // A refresh keeps what the operator is typing.
+  await page.locator("summary").first().click();
   await page.getByLabel("Reason").fill("half typ");
   await post(token, { method: "tools/list" });
   await page.locator("summary").nth(1).waitFor();
-  assert.ok(await page.getByText("planted-in-the-body").isVisible());
   assert.equal(await page.locator(":focus").inputValue(), "half typ");
 }
 

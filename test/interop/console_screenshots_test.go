@@ -28,11 +28,12 @@ func TestConsoleScreenshots(t *testing.T) {
 		server.Isolation = "shared"
 		return server
 	}
-	s := stack.Cluster(t, stack.Options{Config: stack.NewConfig(t, stack.Servers{
+	servers := stack.Servers{
 		"everything": shared("node", script("server-everything")),
 		"fixture":    shared(noisyFixture(t, markup)...),
-		"missing":    shared("no-such-program"),
-	})})
+	}
+	config := stack.NewConfig(t, servers)
+	s := stack.Cluster(t, stack.Options{Config: config})
 	site := newConsoleSite(t, s)
 	site.Folder = filepath.Join(*screenshotFolder, "empty")
 	site.visit(t, "photograph")
@@ -56,6 +57,15 @@ func TestConsoleScreenshots(t *testing.T) {
 		}
 	}
 	site.Folder, site.Busy = filepath.Join(*screenshotFolder, "busy"), true
+	site.visit(t, "photograph")
+
+	stop()
+	traffic.Wait()
+	servers["missing"] = shared("no-such-program")
+	config.Write(t, servers)
+	s.Dispatchers[0].Hangup(t)
+	s.Shards[1].Kill(t)
+	site.Folder, site.Busy = filepath.Join(*screenshotFolder, "outage"), false
 	site.visit(t, "photograph")
 }
 

@@ -48,7 +48,9 @@ async function load() {
 }
 
 function poll() {
-  if (element("live").checked && !document.hidden) load();
+  // A client that loops would soon push the refusal that is being read off the page.
+  const held = document.querySelector(".rows [open]");
+  if (element("live").checked && !document.hidden && !held) load();
 }
 
 function navigate() {
@@ -83,6 +85,7 @@ element("sign-in").addEventListener("submit", async (event) => {
 });
 element("sign-out").addEventListener("click", () => leave(""));
 element("live").addEventListener("change", poll);
+element("page").addEventListener("toggle", poll, { capture: true });
 document.addEventListener("visibilitychange", poll);
 addEventListener("hashchange", navigate);
 addEventListener("refresh", load);

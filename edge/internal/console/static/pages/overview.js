@@ -1,7 +1,7 @@
-import { get } from "../api.js";
+import { get, path } from "../api.js";
 import { h, svg } from "../dom.js";
 import { count, number, sum } from "../format.js";
-import { badge, card, heading, link, muted, warnings } from "../widgets.js";
+import { badge, card, heading, link, muted, notice, warnings } from "../widgets.js";
 import { refusalList } from "./refusals.js";
 
 const span = 60_000;
@@ -11,11 +11,12 @@ const modes = { MODE_ON: ["good", "Sessions on"], MODE_OPTIONAL: ["warn", "Sessi
 let readings = [];
 
 export async function overview() {
-  const [reading, { refusals }, { mode }] = await Promise.all([
+  const [reading, { refusals }, { mode }, { dispatchers }] = await Promise.all([
     get("overview"),
     get("refusals", { pageSize: 6 }),
-    // The reading's warnings say when auth is down.
+    // The reading's warnings say when auth or a dispatcher is down.
     get("mode").catch(() => ({})),
+    get("upstreams").catch(() => ({ dispatchers: [] })),
   ]);
   const now = performance.now();
   readings = [...readings.filter(({ at }) => now - at <= span), { ...reading, at: now }];
@@ -26,6 +27,7 @@ export async function overview() {
     heading("Overview", `${count(reading.edges.length, "edge")} and ${count(reading.dispatchers.length, "dispatcher")}, over the last minute.`,
       modes[mode] && badge(...modes[mode])),
     warnings(reading.warnings),
+    downUpstreams(dispatchers),
     h("div", { class: "tiles" },
       tile("Calls a second", "accent", rates("dispatchers", (d) => d.id, "calls")),
       tile("Errors a second", "bad", rates("dispatchers", (d) => d.id, "errors")),
@@ -34,6 +36,11 @@ export async function overview() {
       tile("Open streams", "hue-3", levels((r) => sum(r.edges, (e) => e.openStreams)))),
     card("Latest refusals", refusalList(refusals), refusals.length > 0 && link("#/refusals", "All refusals")),
   ];
+}
+
+function downUpstreams(dispatchers) {
+  const names = new Set(dispatchers.flatMap((d) => d.upstreams).filter((u) => u.health === "HEALTH_DOWN").map((u) => u.name));
+  return [...names].map((name) => notice("bad", "Upstream ", link(path`#/upstreams/${name}`, name), " is down."));
 }
 
 // A process counts from its own start, so only those in both readings are compared.
@@ -46,7 +53,7 @@ function rate(before, after, processes, id, counter) {
 // tile shows the last of points, which are [time, value], over a chart of them all.
 function tile(title, tone, points) {
   const [end, latest] = points.at(-1) ?? [];
-  const top = Math.max(1, ...points.map(([, value]) => value));
+  const top = 1.2 * Math.max(1, ...points.map(([, value]) => value));
   const line = points.map(([at, value]) => [100 - (100 * (end - at)) / span, 100 - (100 * value) / top]);
   return card(title,
     h("p", { class: "figure" }, points.length > 0 ? number(latest) : muted("…")),

@@ -1,12 +1,12 @@
 import { get, path, request } from "../api.js";
-import { ask } from "../dialog.js";
+import { ask, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { words } from "../format.js";
+import { count, sentence, words } from "../format.js";
 import { withQuery } from "../route.js";
 import { badge, block, button, card, clipped, code, disclosure, empty, facts, form, heading, link, muted, notice, pager, paging, time, warnings } from "../widgets.js";
 import { sessionLink } from "./sessions.js";
 
-const filters = { reason: "Reason", status: "Status", subject: "User", session: "Session", traceId: "Trace id" };
+const filters = { reason: "Reason", status: "Status", subject: "User", session: "Session handle", traceId: "Trace id" };
 
 export async function refusals({ query }) {
   const filter = Object.fromEntries(Object.keys(filters).map((name) => [name, query.get(name)]));
@@ -30,10 +30,11 @@ function applyFilter(values) {
 }
 
 export function refusalList(refusals) {
-  if (refusals.length === 0) return empty("No refusals", "If a client cannot connect and nothing shows here, its requests do not reach an edge.");
-  return h("div", { class: "rows" }, refusals.map((r) =>
-    disclosure(r.id, [badge(r.status >= 500 ? "bad" : "warn", r.status), code(r.reason), clipped(r.message), time(r.time)], particulars(r))));
+  if (refusals.length === 0) return empty("No refusals", "If a client still cannot connect, run ", code("holdfast check"), " on its URL.");
+  return h("div", { class: "rows" }, refusals.map((r) => disclosure(r.id, summary(r), particulars(r))));
 }
+
+const summary = (r) => [badge(r.status >= 500 ? "bad" : "warn", r.status), code(r.reason), clipped(r.message), clipped(r.user?.subject), time(r.time)];
 
 const particulars = (r) => facts({
   Message: r.message,
@@ -59,6 +60,9 @@ function captureButton(capturing) {
     title: `${label}?`,
     content: h("p", {}, consequence),
     verb: capturing ? "Stop" : "Start",
-    act: () => request("PUT", "refusals/capture", { enabled: !capturing }),
+    async act() {
+      const outcome = await request("PUT", "refusals/capture", { enabled: !capturing });
+      toast([`Capture is ${capturing ? "off" : "on"} at ${count(outcome.edges.length, "edge")}.`, ...outcome.warnings.map(sentence)].join(" "));
+    },
   }));
 }

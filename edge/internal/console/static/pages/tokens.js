@@ -14,7 +14,7 @@ export async function tokens() {
     heading("Tokens", "Who may connect. Revoking a token also ends its sessions.", button("Create token", create, { class: "primary" })),
     card("",
       tokens.length === 0 ? empty("No tokens", "Create one, and give it to a client as its bearer token.") : table(tokens, (t) => t.id, [
-        ["Id", (t) => link(path`#/tokens/${t.id}`, code(t.id))],
+        ["Id", (t) => link(path`#/tokens/${t.id}`, h("code", { title: t.id }, `${t.id.slice(0, 12)}…`))],
         ["User", (t) => clipped(t.user?.subject)],
         ["Kind", (t) => clipped([kinds[t.kind], t.clientName].filter(Boolean).join(" · "))],
         ["Scopes", (t) => clipped(t.scopes.join(" "))],
