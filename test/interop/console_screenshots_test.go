@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wire"
 )
@@ -50,9 +51,9 @@ func TestConsoleScreenshots(t *testing.T) {
 	traffic.Go(func() { getRefused(ctx, s.User(t, "carol"), s.Client(t, stack.Token{Token: "unknown"})) })
 
 	// The first session in the list is the one that is photographed.
-	first := stack.AdminJSON[struct{ Sessions []struct{ ID string } }](t, s, "sessions", "list").Sessions[0].ID
+	first := stack.AdminJSON[struct{ Sessions []stack.Record }](t, s, "sessions", "list").Sessions[0].Handle
 	for _, session := range sessions {
-		if session.ID == first {
+		if string(ident.SessionHandle(session.ID)) == first {
 			session.Post(wire.RPC("tools/call", `{"name":"fixture__progress","arguments":{"count":4},"_meta":{"progressToken":1}}`))
 		}
 	}
