@@ -6,6 +6,10 @@ import (
 	"strings"
 )
 
+// LookAhead is how far past its limit an excerpt is searched, so that a secret
+// that starts within the limit is known for one.
+const LookAhead = 1024
+
 // tokens finds those that Holdfast issues, and JWTs.
 var tokens = regexp.MustCompile(`hf[acrs]?_\w{26,}|eyJ[\w-]+\.[\w.-]*`)
 
@@ -19,12 +23,16 @@ func Tokens(text string) string {
 
 // Excerpt returns about limit bytes from the start of a client's text, less its
 // tokens. It copies, so that the excerpt does not keep a long text alive.
-func Excerpt(text string, limit int) string {
-	// A token that starts within the limit must be seen far enough to be known.
-	const lookAhead = 1024
-	short := Tokens(text[:min(len(text), limit+lookAhead)])
-	if len(short) > limit || len(text) > limit+lookAhead {
-		short = short[:min(len(short), limit)] + "…"
+func Excerpt(text string, limit int) string { return excerpt(text, limit, Tokens) }
+
+func excerpt(text string, limit int, hide func(string) string) string {
+	short := hide(text[:min(len(text), limit+LookAhead)])
+	switch {
+	case len(short) > limit:
+		short = short[:limit] + "…"
+	case len(text) >= limit+LookAhead:
+		// Hiding has brought the end of the search into view, and half a secret is not known for one.
+		short = short[:strings.LastIndexAny(short, " \t\n\"'=&/]")+1] + "…"
 	}
 	return strings.Clone(strings.ToValidUTF8(short, ""))
 }

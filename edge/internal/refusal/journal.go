@@ -10,6 +10,7 @@ import (
 
 	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
 // lineBurst lines may come at once for each reason, and then one a second.
@@ -28,7 +29,7 @@ func newJournal(log *slog.Logger) *journal {
 }
 
 // write logs a record with the response's body, and never the request's.
-func (j *journal) write(r *http.Request, reason Reason, record *edgev1.Refusal, response []byte, hide redactor) {
+func (j *journal) write(r *http.Request, reason Reason, record *edgev1.Refusal, response []byte, hide redact.Redactor) {
 	if !j.lines.admit(reason) {
 		return
 	}
@@ -40,7 +41,7 @@ func (j *journal) write(r *http.Request, reason Reason, record *edgev1.Refusal, 
 	}
 	add("layer", record.GetLayer())
 	add("reason", record.GetReason())
-	add("body", hide.excerpt(string(response), maxMessage))
+	add("body", hide.Excerpt(string(response), maxMessage))
 	add("detail", record.GetDetail())
 	add("rpc_method", record.GetRpcMethod())
 	add("http_method", record.GetHttpMethod())

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -146,6 +147,6 @@ type tappedBody struct {
 
 func (b *tappedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	b.start = append(b.start, p[:min(n, maxCaptured+lookAhead-len(b.start))]...)
+	b.start = append(b.start, p[:min(n, maxCaptured+redact.LookAhead-len(b.start))]...)
 	return n, err
 }

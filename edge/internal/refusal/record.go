@@ -7,6 +7,7 @@ import (
 
 	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
@@ -29,17 +30,25 @@ func sessionOf(r *http.Request) (id, place string) {
 	return cmp.Or(r.Header.Get("Mcp-Session-Id"), r.URL.Query().Get("sessionId"), inEventID), place
 }
 
+// redactorFor knows a request's own secrets, and the edge's.
+func (k *Recent) redactorFor(r *http.Request) redact.Redactor {
+	sessionID, _ := sessionOf(r)
+	authorization := r.Header.Get("Authorization")
+	credential := authorization[strings.LastIndexByte(authorization, ' ')+1:]
+	return redact.New(append([]string{sessionID, credential}, k.Secrets...)...)
+}
+
 // describe returns a refusal's record, less what add fills in.
-func (k *Recent) describe(r *http.Request, refused *Error, hide redactor) *edgev1.Refusal {
+func (k *Recent) describe(r *http.Request, refused *Error, hide redact.Redactor) *edgev1.Refusal {
 	record := &edgev1.Refusal{
 		Status:     uint32(refused.Reason.Status), //nolint:gosec // an HTTP status
 		Layer:      string(refused.Reason.Layer),
 		Reason:     refused.Reason.Code,
-		Message:    hide.excerpt(refused.Body.Message, maxMessage),
-		Detail:     hide.excerpt(refused.Detail, maxField),
-		HttpMethod: hide.excerpt(r.Method, maxField),
-		Path:       hide.excerpt(r.URL.Path, maxField),
-		RpcMethod:  hide.excerpt(refused.Request.Method, maxField),
+		Message:    hide.Excerpt(refused.Body.Message, maxMessage),
+		Detail:     hide.Excerpt(refused.Detail, maxField),
+		HttpMethod: hide.Excerpt(r.Method, maxField),
+		Path:       hide.Excerpt(r.URL.Path, maxField),
+		RpcMethod:  hide.Excerpt(refused.Request.Method, maxField),
 		Headers:    make(map[string]string),
 		User:       refused.Caller.GetUser(),
 		TokenId:    refused.Caller.GetTokenId(),
@@ -47,7 +56,7 @@ func (k *Recent) describe(r *http.Request, refused *Error, hide redactor) *edgev
 	}
 	addHeader := func(name, value string) {
 		if value != "" {
-			record.Headers[name] = hide.excerpt(value, maxField)
+			record.Headers[name] = hide.Excerpt(value, maxField)
 		}
 	}
 	sessionID, place := sessionOf(r)
@@ -63,7 +72,7 @@ func (k *Recent) describe(r *http.Request, refused *Error, hide redactor) *edgev
 		record.Address = k.AddressOf(r).String()
 	}
 	if body, tapped := r.Body.(*tappedBody); tapped {
-		record.RequestBody = hide.body(string(body.start))
+		record.RequestBody = hide.Body(string(body.start), maxCaptured)
 		record.RequestBodyTruncated = len(body.start) > maxCaptured || r.ContentLength > int64(len(body.start))
 	}
 	return record

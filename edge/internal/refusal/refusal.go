@@ -145,7 +145,7 @@ func Handle(serve HandlerFunc, log *slog.Logger, recent *Recent) http.Handler {
 		}
 		body := refused.encode()
 		telemetry.CountRefusal(string(refused.Reason.Layer), refused.Reason.Code)
-		hide := newRedactor(r, recent.Secrets)
+		hide := recent.redactorFor(r)
 		record := recent.describe(r, refused, hide)
 		recent.add(refused.Reason, record)
 		journal.write(r, refused.Reason, record, body, hide)
