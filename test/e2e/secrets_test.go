@@ -75,10 +75,7 @@ func TestNoErrorPathLeaksASecret(t *testing.T) {
 	}
 	for name, secret := range p.secrets {
 		for place, context := range p.find(secret) {
-			// A session's own record has its id.
-			if !strings.Contains(name, "session") || !strings.HasSuffix(place, "/sessions") && place != "/v1/sessions/{session}" {
-				t.Errorf("the %s is in %s: %s", name, place, context)
-			}
+			t.Errorf("the %s is in %s: %s", name, place, context)
 		}
 	}
 	found := p.find(p.marker)

@@ -35,7 +35,9 @@ func (s *service) ListSessions(ctx context.Context, request *sessionv1.ListSessi
 		if page.err != nil {
 			merged.UnreachableShards = append(merged.UnreachableShards, page.shard.Name)
 		}
-		merged.Sessions = append(merged.Sessions, page.value.GetSessions()...)
+		for _, session := range page.value.GetSessions() {
+			merged.Sessions = append(merged.Sessions, withoutID(session))
+		}
 		more = more || page.value.GetNextPageToken() != ""
 	}
 	slices.SortFunc(merged.GetSessions(), byHandle)
@@ -80,13 +82,20 @@ func (s *service) readSessions(ctx context.Context, sh *shard.Shard, handles []s
 		}
 		found, err := sh.GetSession(ctx, &sessionv1.GetSessionRequest{Session: handle})
 		if err == nil {
-			found.Session.Id = "" // the handle does all that an operator needs
-			sessions = append(sessions, found.GetSession())
+			sessions = append(sessions, withoutID(found.GetSession()))
 		} else if !fault.Is(err, fault.SessionNotFound) {
 			return sessions, err
 		}
 	}
 	return sessions, nil
+}
+
+// withoutID erases a session's id. The handle does all that an operator needs.
+func withoutID(session *sessionv1.Session) *sessionv1.Session {
+	if session != nil {
+		session.Id = ""
+	}
+	return session
 }
 
 func byHandle(a, b *sessionv1.Session) int { return cmp.Compare(a.GetHandle(), b.GetHandle()) }
@@ -97,7 +106,7 @@ func (s *service) GetSession(ctx context.Context, request *sessionv1.GetSessionR
 	handle := ident.ResolveHandle(request.GetSession())
 	return shard.Call(ctx, s.shards, handle, func(ctx context.Context, sh *shard.Shard) (*adminv1.GetSessionResponse, error) {
 		found, err := sh.GetSession(ctx, &sessionv1.GetSessionRequest{Session: string(handle)})
-		return &adminv1.GetSessionResponse{Session: found.GetSession(), Shard: sh.Name}, err
+		return &adminv1.GetSessionResponse{Session: withoutID(found.GetSession()), Shard: sh.Name}, err
 	})
 }
 
