@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -70,7 +71,7 @@ func (c *checker) followMetadata(ctx context.Context, named string) (string, err
 		return "", resourceMetadata.seen("the metadata names no authorization server")
 	}
 	issuer := resource.AuthorizationServers[0] // as clients choose
-	server, err := auth.GetAuthServerMetadata(ctx, issuer, c.documentClient())
+	server, err := c.fetchServer(ctx, issuer)
 	switch {
 	case err != nil:
 		return "", serverMetadata.seen("%s: %v", issuer, err)
@@ -109,10 +110,26 @@ func (c *checker) documentClient() *http.Client {
 
 // mayFetch keeps a server from pointing the check at plain HTTP services beside it.
 func (c *checker) mayFetch(u *url.URL) error {
-	if u.Scheme != "https" && (u.Scheme != c.URL.Scheme || u.Hostname() != c.URL.Hostname()) {
+	sameHost := u.Hostname() == c.URL.Hostname() || isLoopback(u) && isLoopback(c.URL)
+	if u.Scheme != "https" && (u.Scheme != c.URL.Scheme || !sameHost) {
 		return errors.New("it is not on HTTPS")
 	}
 	return nil
+}
+
+func isLoopback(u *url.URL) bool {
+	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+}
+
+func (c *checker) fetchServer(ctx context.Context, issuer string) (*oauthex.AuthServerMeta, error) {
+	u, err := url.Parse(issuer)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.mayFetch(u); err != nil {
+		return nil, err
+	}
+	return auth.GetAuthServerMetadata(ctx, issuer, c.documentClient())
 }
 
 func (c *checker) fetchResource(ctx context.Context, address string) (resource oauthex.ProtectedResourceMetadata, _ error) {
