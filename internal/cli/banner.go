@@ -39,8 +39,10 @@ func (b banner) print(p *process, out io.Writer, authAddress, url string, admin 
 	if cert := b.edge.https.cert; cert != "" {
 		scheme, b.createToken = "https://", append(b.createToken, "--tls-cert", cert)
 	}
-	if address := dialable(admin.Addr().String()); address != defaultAdminListen {
-		b.createToken = append(b.createToken, "--admin", scheme+address)
+	adminAddress := dialable(admin.Addr().String())
+	adminURL := scheme + adminAddress
+	if adminAddress != defaultAdminListen {
+		b.createToken = append(b.createToken, "--admin", adminURL)
 	}
 
 	note, header := "none needed (--no-auth)", ""
@@ -69,7 +71,9 @@ To connect Claude Code:
 
   claude mcp add --transport http holdfast %s%s
 
-%s`, url, note, shellescape.Quote(url), header, signIn)
+%sThe console is at %s/
+
+`, url, note, shellescape.Quote(url), header, signIn, adminURL)
 	return err
 }
 

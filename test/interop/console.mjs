@@ -106,7 +106,8 @@ async function readRates(page, token) {
   await go(page, "Overview");
   const figure = (title) => page.locator("section", { hasText: title }).locator(".figure");
   await figure("Sessions").getByText("1", { exact: true }).waitFor();
-  while (!(Number.parseFloat(await figure("Calls a second").textContent()) > 0)) {
+  for (let readings = 0; !(Number.parseFloat(await figure("Calls a second").textContent()) > 0); readings++) {
+    assert.ok(readings < 30, "the calls never show as a rate");
     await client.callTool({ name: "echo", arguments: { text: "x" } });
     await page.waitForResponse(/overview/);
   }

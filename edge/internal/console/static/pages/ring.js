@@ -8,17 +8,20 @@ const hues = 8;
 export async function ring() {
   const [{ clusterId, shards, change }, { owners }] = await Promise.all([get("shards"), get("ring")]);
   const hue = (name) => `hue-${shards.findIndex((shard) => shard.name === name) % hues}`;
+  // The map, unlike the shard's own count, is known while the shard is down.
+  const slots = ({ name }) => owners.filter((owner) => owner === name).length;
   return [
     heading("Ring", "A session's id hashes to a slot, and each slot belongs to one shard."),
     change && progress(change),
+    shards.filter((s) => s.error).map((s) => notice("bad", `Shard ${s.name} does not answer: ${s.error}`)),
     card("Slots", drawing(owners, hue, count(shards.length, "shard")), h("p", { class: "muted" }, "Cluster ", code(clusterId))),
     card("Shards", table(shards, (s) => s.name, [
       ["Name", (s) => [h("span", { class: `swatch ${hue(s.name)}` }), s.name]],
-      ["Health", (s) => (s.error ? [badge("bad", "Down"), " ", s.error] : badge("good", "Up")), "wrap"],
+      ["Health", (s) => (s.error ? badge("bad", "Down") : badge("good", "Up"))],
       ["Address", (s) => code(s.address), "wrap"],
       ["Leader", (s) => s.leader || muted("—")],
-      ["Slots", (s) => number(s.slots), "right"],
-      ["Share", (s) => `${number((100 * s.slots) / owners.length)}%`, "right"],
+      ["Slots", (s) => number(slots(s)), "right"],
+      ["Share", (s) => `${number((100 * slots(s)) / owners.length)}%`, "right"],
       ["Sessions", (s) => (s.error ? muted("—") : number(s.sessions)), "right"],
     ])),
   ];
