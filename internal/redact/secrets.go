@@ -48,6 +48,7 @@ func (r Redactor) hide(text string) string {
 	for _, secret := range r.secrets {
 		text = strings.ReplaceAll(text, secret, hidden)
 	}
+	text = strings.ToValidUTF8(text, "\uFFFD") // a bad byte may be why a request was refused
 	return sessionIDs.ReplaceAllString(Tokens(text), hidden)
 }
 
