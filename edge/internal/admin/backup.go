@@ -20,6 +20,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/backup"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -70,7 +71,7 @@ func (s *service) planBackup(ctx context.Context) (*backupv1.Plan, error) {
 	if latest.GetChange() != nil && !latest.GetChange().GetDone() {
 		return nil, errMoving
 	}
-	answers, err := askShards(ctx, s.shards, getSlots)
+	answers, err := askShards(ctx, s.shards, rpc.Patience, getSlots)
 	if err != nil {
 		return nil, err
 	}

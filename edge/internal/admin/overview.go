@@ -56,7 +56,7 @@ func (s *service) countCalls(ctx context.Context) (counts []*dispatchv1.CallCoun
 }
 
 func (s *service) countSessions(ctx context.Context) (sessions uint64, warnings []string) {
-	answers, err := askShards(ctx, s.shards, getSlots)
+	answers, err := askShards(ctx, s.shards, surveyWait, getSlots)
 	if err != nil {
 		return 0, []string{"Sessions are not counted: " + fault.Message(err)}
 	}

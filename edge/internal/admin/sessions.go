@@ -20,7 +20,7 @@ import (
 
 // ListSessions merges the shards' pages, which all start after the same handle.
 func (s *service) ListSessions(ctx context.Context, request *sessionv1.ListSessionsRequest) (*adminv1.ListSessionsResponse, error) {
-	pages, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) (*sessionv1.ListSessionsResponse, error) {
+	pages, err := askShards(ctx, s.shards, surveyWait, func(ctx context.Context, sh *shard.Shard) (*sessionv1.ListSessionsResponse, error) {
 		return sh.ListSessions(ctx, request)
 	})
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *service) ListTokenSessions(ctx context.Context, request *authv1.ListTok
 	if err != nil {
 		return nil, err
 	}
-	pages, err := askShards(ctx, s.shards, func(ctx context.Context, sh *shard.Shard) ([]*sessionv1.Session, error) {
+	pages, err := askShards(ctx, s.shards, surveyWait, func(ctx context.Context, sh *shard.Shard) ([]*sessionv1.Session, error) {
 		return s.readSessions(ctx, sh, indexed.GetSessions())
 	})
 	merged := &adminv1.ListTokenSessionsResponse{NextPageToken: indexed.GetNextPageToken()}

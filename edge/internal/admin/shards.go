@@ -26,13 +26,13 @@ type answer[T any] struct {
 }
 
 // askShards makes a call on every shard at once.
-func askShards[T any](ctx context.Context, router *shard.Router, call func(context.Context, *shard.Shard) (T, error)) ([]answer[T], error) {
+func askShards[T any](ctx context.Context, router *shard.Router, wait time.Duration, call func(context.Context, *shard.Shard) (T, error)) ([]answer[T], error) {
 	refresh(ctx, router)
 	shards, err := router.Shards()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, surveyWait)
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	answers := make([]answer[T], len(shards))
 	var calls sync.WaitGroup
@@ -58,7 +58,7 @@ func getSlots(ctx context.Context, sh *shard.Shard) (*sessionv1.GetSlotsResponse
 }
 
 func (s *service) ListShards(ctx context.Context, _ *adminv1.ListShardsRequest) (*adminv1.ListShardsResponse, error) {
-	answers, err := askShards(ctx, s.shards, getSlots)
+	answers, err := askShards(ctx, s.shards, surveyWait, getSlots)
 	list := new(adminv1.ListShardsResponse)
 	for _, a := range answers {
 		list.ClusterId = cmp.Or(list.GetClusterId(), a.value.GetClusterId())
