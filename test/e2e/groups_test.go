@@ -89,7 +89,7 @@ func awaitServed(t *testing.T, s *stack.Stack) {
 
 func TestGroupsOutliveEveryDiskInTurn(t *testing.T) {
 	t.Parallel()
-	s := stack.Cluster(t, stack.Options{AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1})
+	s := stack.Cluster(t, stack.Options{Program: stack.Holdfast, AuthMembers: 3, ShardMembers: 3, Shards: 1, Edges: 1})
 	client, revoked := s.User(t, "alice"), s.NewToken(t, "bob")
 	kept, dropped, deleted := client.Open(), s.Client(t, revoked).Open(), client.Open()
 	call := kept.Begin(wire.Tool("halves", `{"count":4,"gate":"g"}`))

@@ -42,7 +42,8 @@ func TestInspection(t *testing.T) {
 	server := stack.Child(append([]string{"sh", "-c", `printenv NOTE KEY >&2; exec "$@"`, "sh"}, stack.NewFixture(t).Command(t)...)...)
 	server.Env = map[string]string{"NOTE": "hello", "KEY": "the-upstreams-key"}
 	cluster := stack.Cluster(t, stack.Options{
-		Shards: 2, Config: stack.NewConfig(t, stack.Servers{"notes": server}), Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken},
+		Program: stack.Holdfast,
+		Shards:  2, Config: stack.NewConfig(t, stack.Servers{"notes": server}), Env: []string{"HOLDFAST_ADMIN_TOKEN=" + adminTestToken},
 	})
 	newInspector := func(t *testing.T) inspector {
 		return inspector{cluster, wire.NewClient(t, adminTestToken, cluster.Edges[0].AdminListen)}

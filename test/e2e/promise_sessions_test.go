@@ -58,7 +58,7 @@ func TestPromiseDurable(t *testing.T) {
 
 func TestPromiseAnyEdge(t *testing.T) {
 	t.Parallel()
-	s := stack.Cluster(t, stack.Options{Dispatchers: 2})
+	s := stack.Cluster(t, stack.Options{Program: stack.Holdfast, Dispatchers: 2})
 	token := s.NewToken(t, "alice")
 	first, second := wire.NewClient(t, token.Token, s.Edges[0].Listen), wire.NewClient(t, token.Token, s.Edges[1].Listen)
 

@@ -144,7 +144,7 @@ func TestPromiseAtMostOnce(t *testing.T) {
 	t.Parallel()
 	t.Run("the dispatcher is killed", func(t *testing.T) {
 		t.Parallel()
-		s := stack.Cluster(t, stack.Options{Shards: 1, Dispatchers: 2})
+		s := stack.Cluster(t, stack.Options{Program: stack.Holdfast, Shards: 1, Dispatchers: 2})
 		home, spare := s.Dispatchers[0], s.Dispatchers[1]
 		spare.Kill(t)
 		watcher := watchWithSDK(t, s)

@@ -74,13 +74,20 @@ func Main(m *testing.M) {
 // Path returns the program's binary, which is built on first use.
 func (p Program) Path(t testing.TB) string {
 	t.Helper()
+	if p == HoldfastNoRace && !hasRace() {
+		p = Holdfast
+	}
 	if err := builds[p](); err != nil {
 		t.Fatalf("building %s: %v", p, err)
 	}
 	return p.binary()
 }
 
-func (p Program) binary() string { return filepath.Join(binDir, filepath.Base(string(p))) }
+func (p Program) source() string { return "./" + strings.TrimSuffix(string(p), noRaceSuffix) }
+
+func (p Program) binary() string {
+	return filepath.Join(binDir, filepath.Base(string(p)), filepath.Base(p.source()))
+}
 
 // Root returns the repository's folder.
 func Root() string { return root() }
@@ -98,8 +105,7 @@ var building sync.Mutex
 
 func buildOnce(p Program, race bool) func() error {
 	return sync.OnceValue(func() error {
-		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-s -w",
-			"-o", p.binary(), "./"+strings.TrimSuffix(string(p), noRaceSuffix))
+		build := exec.Command("go", "build", "-race="+strconv.FormatBool(race), "-ldflags=-s -w", "-o", p.binary(), p.source())
 		build.Dir = Root()
 		if hasRace() && !race {
 			// Only the race detector needs cgo. Without it, the image's build shares these packages.

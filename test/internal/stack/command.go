@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,7 @@ func (s *Stack) Run(t testing.TB, args ...string) Result {
 // Shell runs a script in the same environment, with holdfast on the PATH.
 func (s *Stack) Shell(t testing.TB, script string) Result {
 	t.Helper()
-	return s.run(t, "sh", "-ec", `PATH="$0:$PATH"; `+script, binDir)
+	return s.run(t, "sh", "-ec", `PATH="$0:$PATH"; `+script, filepath.Dir(s.binary))
 }
 
 func (s *Stack) run(t testing.TB, program string, args ...string) Result {

@@ -8,6 +8,7 @@ package stack
 import (
 	"cmp"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,6 +16,8 @@ import (
 	"strings"
 	"testing"
 )
+
+var raceClusters = flag.Bool("race-clusters", false, "with -race, give the detector to clusters too")
 
 // A Role is the subcommand that runs it.
 type Role string
@@ -33,7 +36,8 @@ type Flags map[Role][]string
 // Options describe a stack. The zero value is Holdfast in front of the stdio
 // fixture, with every setting at its default.
 type Options struct {
-	// Program defaults to Holdfast.
+	// Program defaults to Holdfast for serve, and to HoldfastNoRace for a cluster,
+	// whose many processes are slow to start with the race detector.
 	Program Program
 	// Binary is the path of a program that is built already, in place of Program.
 	Binary string
@@ -104,6 +108,9 @@ func Serve(t testing.TB, options Options) *Stack {
 // Cluster runs each role in processes of its own.
 func Cluster(t testing.TB, options Options) *Stack {
 	t.Helper()
+	if !*raceClusters {
+		options.Program = cmp.Or(options.Program, HoldfastNoRace)
+	}
 	s := newStack(t, options)
 	s.env = append(s.env, "HOLDFAST_SECRET="+rand.Text())
 	s.AuthGroup = s.addGroup(t, Auth, 0, options.AuthMembers)
