@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [deploy, faults, interop, kubernetes]
+  build-tags: [deploy, faults, interop, kubernetes, soak]
   allow-parallel-runners: true
 
 linters:

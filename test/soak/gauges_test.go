@@ -1,0 +1,193 @@
+//go:build soak && linux
+
+package soak
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/test/internal/stack"
+	"github.com/holdfast-mcp/holdfast/test/internal/wait"
+	"github.com/holdfast-mcp/holdfast/test/internal/wire"
+)
+
+const (
+	kib = 1 << 10
+	// A period that shares no factor with the habits' sees each at every stage.
+	sampleEvery = 1913 * time.Millisecond
+	// tokenRecord is the most that auth's file may grow for a revoked token, whose record it keeps for a week.
+	tokenRecord = 1024
+)
+
+// A gauge is one resource of a process.
+type gauge struct {
+	name string
+	read func(*testing.T, *stack.Process) int
+	// noise is how far it may rise and still be flat.
+	noise int
+}
+
+var (
+	goroutines  = gauge{"goroutines", metric("go_goroutines", 1), 25}
+	descriptors = gauge{"descriptors", metric("process_open_fds", 1), 12}
+	children    = gauge{"children", countChildren, 3}
+	authFile    = gauge{"auth file KiB", diskUse("auth.db"), 32}
+	gauges      = []gauge{
+		{"resident KiB", residentMemory, 4096},
+		{"heap KiB", metric("go_memstats_heap_alloc_bytes", kib), 768},
+		goroutines, descriptors, children, authFile,
+		{"shard file KiB", diskUse("session-*.db"), 256},
+	}
+)
+
+// A series names one gauge of one process.
+type series struct{ process, gauge string }
+
+type sample map[series]int
+
+func measure(t *testing.T, s *stack.Stack) sample {
+	t.Helper()
+	now := sample{}
+	for _, p := range s.Processes {
+		for _, g := range gauges {
+			now[series{p.Name, g.name}] = g.read(t, p)
+		}
+	}
+	return now
+}
+
+// watch takes samples until ctx ends, and logs each minute's floors.
+func watch(ctx context.Context, t *testing.T, s *stack.Stack) (samples []sample) {
+	const perMinute = int(time.Minute / sampleEvery)
+	for tick := time.Tick(sampleEvery); ctx.Err() == nil; <-tick {
+		if samples = append(samples, measure(t, s)); len(samples)%perMinute != 0 {
+			continue
+		}
+		for _, p := range s.Processes {
+			line := fmt.Sprintf("minute %d, %s", len(samples)/perMinute, p.Name)
+			for _, g := range gauges {
+				line += fmt.Sprintf(", %s %d", g.name, floor(samples[len(samples)-perMinute:], series{p.Name, g.name}))
+			}
+			t.Log(line)
+		}
+	}
+	return samples
+}
+
+// floor is the tenth percentile. A leak raises it, while garbage and bursts do not.
+func floor(samples []sample, of series) int {
+	values := make([]int, len(samples))
+	for i, sample := range samples {
+		values[i] = sample[of]
+	}
+	slices.Sort(values)
+	return values[len(values)/10]
+}
+
+// wantFlat takes the first quarter of the run as warm-up, and compares the last with the second.
+func wantFlat(t *testing.T, s *stack.Stack, samples []sample) {
+	t.Helper()
+	quarter := len(samples) / 4
+	for _, p := range s.Processes {
+		for _, g := range gauges {
+			of, allowed := series{p.Name, g.name}, g.noise
+			if g.name == authFile.name {
+				allowed += int(*duration/2/tokenEvery) * tokenRecord / kib
+			}
+			early, late := floor(samples[quarter:2*quarter], of), floor(samples[3*quarter:], of)
+			if late-early > allowed {
+				t.Errorf("%s: %s grew from %d to %d, by more than %d", p.Name, g.name, early, late, allowed)
+			} else if late > 0 {
+				t.Logf("%s: %s went from %d to %d", p.Name, g.name, early, late)
+			}
+		}
+	}
+}
+
+// awaitNoServers waits for every child to exit but a dispatcher's watchdog.
+func awaitNoServers(t *testing.T, s *stack.Stack) {
+	t.Helper()
+	for _, p := range s.Dispatchers {
+		wait.Eventually(t, "the servers of "+p.Name+" have exited", func() bool { return countChildren(t, p) <= 1 })
+	}
+}
+
+// wantAtRest finds the leaks that are too slow to stand out from the traffic.
+func wantAtRest(t *testing.T, s *stack.Stack, fresh sample) {
+	t.Helper()
+	wait.Eventually(t, "every session has expired", func() bool {
+		return len(stack.AdminJSON[struct{ Sessions []stack.Record }](t, s, "sessions", "list").Sessions) == 0
+	})
+	awaitNoServers(t, s)
+	deadline := time.Now().Add(wait.Patience)
+	for _, p := range s.Processes {
+		for _, g := range []gauge{goroutines, descriptors} {
+			before, now := fresh[series{p.Name, g.name}], g.read(t, p)
+			for ; now > before+g.noise && time.Now().Before(deadline); now = g.read(t, p) {
+				time.Sleep(sampleEvery)
+			}
+			t.Logf("%s at rest: %d %s, and %d before the traffic", p.Name, now, g.name, before)
+			if now > before+g.noise {
+				t.Errorf("%s did not give back its %s", p.Name, g.name)
+			}
+		}
+	}
+}
+
+func metric(name string, unit int) func(*testing.T, *stack.Process) int {
+	return func(t *testing.T, p *stack.Process) int {
+		page := wire.NewClient(t, "", p.AdminListen).Do(wire.Request{Method: http.MethodGet, Path: "/metrics"})
+		return numberAfter(t, page.Want(http.StatusOK).Body, "\n"+name+" ") / unit
+	}
+}
+
+// residentMemory leaves out mapped files, which the kernel can take back.
+func residentMemory(t *testing.T, p *stack.Process) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return numberAfter(t, string(status), "RssAnon:")
+}
+
+func numberAfter(t *testing.T, text, label string) int {
+	var number float64
+	_, rest, _ := strings.Cut(text, label)
+	if _, err := fmt.Sscan(rest, &number); err != nil {
+		t.Fatalf("reading %q: %v", label, err)
+	}
+	return int(number)
+}
+
+// countChildren counts zombies too.
+func countChildren(_ *testing.T, p *stack.Process) (count int) {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", p.PID())) // the pattern is well formed
+	for _, path := range threads {
+		pids, _ := os.ReadFile(path) // a thread that has just exited has none
+		count += len(strings.Fields(string(pids)))
+	}
+	return count
+}
+
+// diskUse counts the blocks written, since a file's length grows in steps that would hide a leak.
+func diskUse(pattern string) func(*testing.T, *stack.Process) int {
+	return func(t *testing.T, p *stack.Process) (size int) {
+		paths, _ := filepath.Glob(filepath.Join(p.Data, pattern)) // the pattern is well formed
+		for _, path := range paths {
+			var stat syscall.Stat_t
+			if err := syscall.Stat(path, &stat); err != nil {
+				t.Fatal(err)
+			}
+			size += int(stat.Blocks) * 512 / kib
+		}
+		return size
+	}
+}
