@@ -18,6 +18,9 @@ const (
 	Response
 )
 
+// whitespace is JSON's, which is less than Unicode's.
+const whitespace = " \t\r\n"
+
 var version = Value(`"2.0"`)
 
 // A Message is one JSON-RPC message. Its methods never change it.
@@ -32,7 +35,7 @@ type Message struct {
 // that is fit to send back.
 func Parse(data []byte) (Message, error) {
 	data = oneLine(data)
-	if len(bytes.TrimSpace(data)) == 0 {
+	if len(data) == 0 {
 		return Message{}, Errorf(CodeParse, "the body is empty")
 	}
 	// Every role looks into these, some several times.
@@ -54,7 +57,7 @@ func Parse(data []byte) (Message, error) {
 // oneLine readies JSON for stdio and SSE, which end a message at a line break.
 // Text that is not JSON stays as it is, or a break inside a string would pass.
 func oneLine(data []byte) []byte {
-	data = bytes.TrimSpace(data)
+	data = bytes.Trim(data, whitespace)
 	if bytes.IndexByte(data, '\n') < 0 && bytes.IndexByte(data, '\r') < 0 {
 		return data
 	}

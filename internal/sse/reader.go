@@ -53,6 +53,8 @@ type Reader struct {
 	// searched is how much of an unfinished line is known to hold no line end.
 	searched int
 	afterCR  bool
+	// begun is false until the first line, which alone may have a byte order mark.
+	begun bool
 }
 
 // NewReader reads events of up to limit bytes, and keeps at up to date.
@@ -69,7 +71,10 @@ func (r *Reader) Next() (Event, error) {
 	var e Event
 	id := r.cursor.LastID
 	for r.lines.Scan() {
-		line := bytes.TrimPrefix(r.lines.Bytes(), []byte("\uFEFF"))
+		line := r.lines.Bytes()
+		if !r.begun {
+			line, r.begun = bytes.TrimPrefix(line, []byte("\uFEFF")), true
+		}
 		if len(line) == 0 {
 			r.cursor.LastID = id
 			if len(bytes.TrimSpace(e.Data)) > 0 {

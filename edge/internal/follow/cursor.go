@@ -30,13 +30,15 @@ func (c Cursor) EventID() string {
 func ParseEventID(session ident.Handle, id string) (Cursor, error) {
 	tag, place, _ := strings.Cut(id, "-")
 	streamText, positionText, _ := strings.Cut(place, "-")
-	stream, streamErr := strconv.ParseUint(streamText, 16, 64)
-	position, positionErr := strconv.ParseUint(positionText, 10, 64)
-	if len(tag) != tagDigits || streamErr != nil || positionErr != nil {
+	// An unreadable number is not spelled the same again.
+	stream, _ := strconv.ParseUint(streamText, 16, 64)
+	position, _ := strconv.ParseUint(positionText, 10, 64)
+	cursor := Cursor{session, stream, position}
+	if len(tag) != tagDigits || cursor.EventID()[tagDigits:] != id[tagDigits:] {
 		return Cursor{}, errors.New("it is not an event id that Holdfast issued")
 	}
 	if tag != string(session[:tagDigits]) {
 		return Cursor{}, errors.New("it belongs to another session")
 	}
-	return Cursor{session, stream, position}, nil
+	return cursor, nil
 }
