@@ -17,7 +17,7 @@ func (s *service) RegisterClient(ctx context.Context, request *authv1.RegisterCl
 			return nil, fault.New(fault.Invalid, "%v", err)
 		}
 	}
-	return askAuth(ctx, s, s.auth.OAuth.RegisterClient, request)
+	return askAuthOnce(ctx, s, s.auth.OAuth.RegisterClient, request)
 }
 
 func (s *service) ListClients(ctx context.Context, request *authv1.ListClientsRequest) (*authv1.ListClientsResponse, error) {
@@ -25,5 +25,5 @@ func (s *service) ListClients(ctx context.Context, request *authv1.ListClientsRe
 }
 
 func (s *service) DeleteClient(ctx context.Context, request *authv1.DeleteClientRequest) (*authv1.DeleteClientResponse, error) {
-	return askAuth(ctx, s, s.auth.OAuth.DeleteClient, request)
+	return askAuthOnce(ctx, s, s.auth.OAuth.DeleteClient, request)
 }

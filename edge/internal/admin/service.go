@@ -4,14 +4,11 @@ import (
 	"context"
 	"log/slog"
 
-	"google.golang.org/grpc"
-
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	"github.com/holdfast-mcp/holdfast/edge/internal/fleet"
 	adminv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/admin/v1"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
-	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
@@ -25,19 +22,8 @@ type service struct {
 	log         *slog.Logger
 }
 
-// askAuth waits for auth to be reachable, and then makes a call once.
-func askAuth[Request, Response any](ctx context.Context, s *service, call func(context.Context, Request, ...grpc.CallOption) (Response, error), request Request) (Response, error) {
-	waiting, cancel := context.WithTimeout(ctx, rpc.Patience)
-	defer cancel()
-	if _, err := rpc.Retry(waiting, func(context.Context) (struct{}, error) { return struct{}{}, s.auth.Ready() }); err != nil {
-		var none Response
-		return none, err
-	}
-	return call(ctx, request)
-}
-
 func (s *service) CreateToken(ctx context.Context, request *authv1.CreateTokenRequest) (*authv1.CreateTokenResponse, error) {
-	return askAuth(ctx, s, s.auth.CreateToken, request)
+	return askAuthOnce(ctx, s, s.auth.CreateToken, request)
 }
 
 func (s *service) ListTokens(ctx context.Context, request *authv1.ListTokensRequest) (*authv1.ListTokensResponse, error) {

@@ -100,11 +100,11 @@ func (s *service) GetRing(ctx context.Context, _ *adminv1.GetRingRequest) (*admi
 }
 
 func (s *service) AddShard(ctx context.Context, request *authv1.AddShardRequest) (*authv1.AddShardResponse, error) {
-	return askAuth(ctx, s, s.auth.AddShard, request)
+	return askAuthOnce(ctx, s, s.auth.AddShard, request)
 }
 
 func (s *service) RemoveShard(ctx context.Context, request *authv1.RemoveShardRequest) (*authv1.RemoveShardResponse, error) {
-	return askAuth(ctx, s, s.auth.RemoveShard, request)
+	return askAuthOnce(ctx, s, s.auth.RemoveShard, request)
 }
 
 func (s *service) GetShardChange(ctx context.Context, request *authv1.GetShardChangeRequest) (*authv1.GetShardChangeResponse, error) {
