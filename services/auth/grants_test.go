@@ -125,7 +125,7 @@ func TestWrongRedemptionLeavesTheCodeGood(t *testing.T) {
 		"no verifier":    {&request{Client: a.credentials, Code: code}, fault.InvalidGrant},
 		"no code":        {&request{Client: a.credentials, CodeVerifier: verifier}, fault.InvalidGrant},
 		"wrong redirect": {&request{Client: a.credentials, Code: code, CodeVerifier: verifier, RedirectUri: callback + "/"}, fault.InvalidGrant},
-		"wrong resource": {&request{Client: a.credentials, Code: code, CodeVerifier: verifier, Resource: callback}, fault.InvalidGrant},
+		"wrong resource": {&request{Client: a.credentials, Code: code, CodeVerifier: verifier, Resource: callback}, fault.ServerUnknown},
 		"another client": {&request{Client: a.newApp("bob").credentials, Code: code, CodeVerifier: verifier}, fault.InvalidGrant},
 		"no secret":      {&request{Client: &authv1.ClientCredentials{Id: a.credentials.GetId()}, Code: code, CodeVerifier: verifier}, fault.InvalidClient},
 		"no client":      {&request{Code: code, CodeVerifier: verifier}, fault.InvalidClient},
@@ -299,7 +299,8 @@ func TestEveryEndOfAGrantReachesEdgesAndShards(t *testing.T) {
 		check(t, err)
 
 		// None of these ends it.
-		revokeGrant(bystander, s.second.GetAccessToken())
+		_, err = s.oauth().RevokeGrant(ctx, &authv1.RevokeGrantRequest{Client: bystander.credentials, Token: s.second.GetAccessToken()})
+		wantFault(t, err, fault.InvalidGrant)
 		revokeGrant(s.app, s.person.GetToken())
 		revokeGrant(s.app, "unknown")
 		_, err = bystander.refresh(s.first)
@@ -337,6 +338,14 @@ func wantAudited(t *testing.T, path, tokenID string, actions ...string) {
 	}
 }
 
+func TestNameIsMeasuredInCharacters(t *testing.T) {
+	a := newCluster(t, 0, "a").newApp("ada")
+	consent := a.consent()
+	consent.ClientName = strings.Repeat("名", 100)
+	_, err := a.oauth().Authorize(t.Context(), consent)
+	check(t, err)
+}
+
 func TestBadRegistrationsAreRefused(t *testing.T) {
 	c := newCluster(t, 0, "a")
 	for name, request := range map[string]*authv1.RegisterClientRequest{
@@ -345,7 +354,8 @@ func TestBadRegistrationsAreRefused(t *testing.T) {
 		"fragment":       {RedirectUris: []string{callback + "#"}},
 		"long redirect":  {RedirectUris: []string{callback + strings.Repeat("x", 4096)}},
 		"many redirects": {RedirectUris: slices.Repeat([]string{callback}, 17)},
-		"long name":      {RedirectUris: []string{callback}, Name: strings.Repeat("x", 257)},
+		"long name":      {RedirectUris: []string{callback}, Name: strings.Repeat("x", 101)},
+		"reversed name":  {RedirectUris: []string{callback}, Name: "a\u202eb"},
 		"escape in name": {RedirectUris: []string{callback}, Name: "\x1b[2J"},
 	} {
 		if _, err := c.oauth().RegisterClient(t.Context(), request); !fault.Is(err, fault.Invalid) {

@@ -101,9 +101,10 @@ func (s *Server) readTerms(r *http.Request, a *authorization) (err error) {
 	if digest, err := base64.RawURLEncoding.DecodeString(a.params.Get("code_challenge")); err != nil || len(digest) != sha256.Size {
 		return invalidRequest.Errorf("code_challenge is not a SHA-256 digest in base64url")
 	}
-	if a.resource, err = s.resource(r, cmp.Or(a.params.Get("resource"), s.site.URL(r, streamable.MCPPath))); err != nil {
+	if a.resource, err = s.resource(r, a.params); err != nil {
 		return err
 	}
+	a.resource = cmp.Or(a.resource, s.site.URL(r, streamable.MCPPath))
 	if a.scopes, err = parseScopes(a.params.Get("scope")); err != nil || len(a.scopes) > 0 {
 		return err
 	}

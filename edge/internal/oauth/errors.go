@@ -41,6 +41,8 @@ func fromAuth(err error) error {
 		return invalidGrant.Wrap(err)
 	case fault.Is(err, fault.ScopeMissing):
 		return invalidScope.Wrap(err)
+	case fault.Is(err, fault.ServerUnknown):
+		return invalidTarget.Wrap(err)
 	default:
 		return refusal.FromService(refusal.AuthUnavailable, err)
 	}

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 )
 
 const maxScopes = 100
@@ -45,7 +46,8 @@ func readForm(w http.ResponseWriter, r *http.Request, required ...string) (url.V
 	return form, require(form, required...)
 }
 
-// parseParams returns parameters that each have one value, which is text.
+// parseParams returns parameters whose values are text. An empty one counts as left
+// out (RFC 6749, section 3.1), and only resource may have several (RFC 8707).
 func parseParams(encoded string) (url.Values, error) {
 	if len(encoded) > maxBodyBytes {
 		return nil, invalidRequest.Errorf("the parameters are over the limit of %d bytes", maxBodyBytes)
@@ -55,11 +57,15 @@ func parseParams(encoded string) (url.Values, error) {
 		return nil, invalidRequest.Errorf("the parameters are not URL-encoded")
 	}
 	for name, values := range params {
-		if len(values) > 1 {
+		values = slices.DeleteFunc(values, func(value string) bool { return value == "" })
+		if len(values) > 1 && name != "resource" {
 			return nil, invalidRequest.Errorf("%.40q is given more than once", name)
 		}
-		if !utf8.ValidString(values[0]) {
+		if slices.ContainsFunc(values, func(value string) bool { return !utf8.ValidString(value) }) {
 			return nil, invalidRequest.Errorf("%.40q is not UTF-8", name)
+		}
+		if params[name] = values; len(values) == 0 {
+			delete(params, name)
 		}
 	}
 	return params, nil
@@ -76,12 +82,12 @@ func require(params url.Values, names ...string) error {
 
 // parseScopes leaves out offline_access, since every grant has a refresh token.
 func parseScopes(text string) ([]string, error) {
-	if strings.Map(descriptionRune, text) != text {
-		return nil, invalidScope.Errorf("a scope is printable ASCII with no quote or backslash")
+	scopes := scope.Union(strings.FieldsFunc(text, func(c rune) bool { return c == ' ' }))
+	if err := scope.Check(scopes...); err != nil {
+		return nil, invalidScope.Wrap(err)
 	}
-	scopes := slices.Compact(slices.Sorted(strings.FieldsSeq(text)))
 	if len(scopes) > maxScopes {
 		return nil, invalidScope.Errorf("more than %d scopes are asked for", maxScopes)
 	}
-	return slices.DeleteFunc(scopes, func(scope string) bool { return scope == "offline_access" }), nil
+	return slices.DeleteFunc(scopes, func(name string) bool { return name == "offline_access" }), nil
 }

@@ -6,18 +6,14 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	"github.com/holdfast-mcp/holdfast/internal/clientname"
 )
 
-const (
-	maxNameLength = 100
-	maxRedirects  = 10
-)
+const maxRedirects = 10
 
 // clientMetadata is what a client says of itself (RFC 7591), less what is not used.
 type clientMetadata struct {
@@ -30,11 +26,10 @@ type clientMetadata struct {
 }
 
 func (m clientMetadata) check() error {
+	if err := clientname.Check(m.Name); err != nil {
+		return invalidClientMetadata.Wrap(err)
+	}
 	switch {
-	case utf8.RuneCountInString(m.Name) > maxNameLength:
-		return invalidClientMetadata.Errorf("client_name is longer than %d characters", maxNameLength)
-	case strings.ContainsFunc(m.Name, func(c rune) bool { return unicode.In(c, unicode.Cc, unicode.Bidi_Control) }):
-		return invalidClientMetadata.Errorf("client_name holds a control character")
 	case len(m.GrantTypes) > 0 && !slices.Contains(m.GrantTypes, grantCode):
 		return invalidClientMetadata.Errorf("grant_types must include %s", grantCode)
 	case len(m.RedirectURIs) == 0 || len(m.RedirectURIs) > maxRedirects:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
+	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
@@ -112,16 +114,20 @@ func (s *Server) ServeMetadata(w http.ResponseWriter, r *http.Request) error {
 
 func (s *Server) issuer(r *http.Request) string { return s.site.URL(r, "") }
 
-// resource returns the one spelling of a resource indicator that auth is told.
-func (s *Server) resource(r *http.Request, indicator string) (string, error) {
-	if indicator == "" {
-		return "", nil
+// resource returns the one spelling that auth is told of a request's resource
+// indicators, or "" if there are none.
+func (s *Server) resource(r *http.Request, params url.Values) (spelled string, err error) {
+	for _, indicator := range params["resource"] {
+		endpoint, ok := s.site.Endpoint(r, indicator)
+		if !ok {
+			return "", invalidTarget.Errorf("the resource %.200s is not this server, which is %s: check its --public-url", indicator, s.issuer(r))
+		}
+		if spelled != "" && spelled != s.site.URL(r, endpoint) {
+			return "", invalidTarget.Errorf("a grant is for one resource: ask for %s, which covers all", s.site.URL(r, streamable.MCPPath))
+		}
+		spelled = s.site.URL(r, endpoint)
 	}
-	endpoint, ok := s.site.Endpoint(r, indicator)
-	if !ok {
-		return "", invalidTarget.Errorf("the resource %.200s is not this server, which is %s: check its --public-url", indicator, s.issuer(r))
-	}
-	return s.site.URL(r, endpoint), nil
+	return spelled, nil
 }
 
 // ask calls auth, and repeats the call through a short outage. A refresh must not
@@ -160,6 +166,7 @@ func sendJSON[T any](w http.ResponseWriter, status int, value T) error {
 		return err
 	}
 	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Pragma", "no-cache") // RFC 6749, section 5.1
 	reply.Whole(w, status, reply.JSON, body)
 	return nil
 }

@@ -46,7 +46,7 @@ func TestSignInWithAMetadataDocument(t *testing.T) {
 	s.documents = publish(t, func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, document(r.URL.Path, `,"token_endpoint_auth_method":"private_key_jwt","token_endpoint_auth_methods_supported":["none","private_key_jwt"]`))
 	})
-	query := url.Values{"client_id": {id}, "response_type": {"code"}, "scope": {"read"}, "code_challenge": {challenge}, "code_challenge_method": {"S256"}}
+	query := url.Values{"client_id": {id}, "response_type": {"code"}, "scope": {"read"}, "state": {""}, "code_challenge": {challenge}, "code_challenge_method": {"S256"}}
 	send := func(serve refusal.HandlerFunc, method string, form url.Values, status int) *httptest.ResponseRecorder {
 		t.Helper()
 		w, r := httptest.NewRecorder(), httptest.NewRequest(method, "/?"+query.Encode(), strings.NewReader(form.Encode()))
@@ -114,6 +114,31 @@ func TestTokenRequestsThroughAFailover(t *testing.T) {
 		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 		if refusal.Handle(s.ServeToken, slog.New(slog.DiscardHandler), new(refusal.Recent)).ServeHTTP(w, r); w.Code != test.want {
 			t.Errorf("%s after %q: got %d, want %d", test.grant, test.failure, w.Code, test.want)
+		}
+	}
+}
+
+func TestTokenRequestsResource(t *testing.T) {
+	for _, test := range []struct {
+		params  string
+		failure error
+		want    string
+	}{
+		{"resource=&code=", nil, "access_token"},
+		{"resource=https://mcp.test&resource=https://mcp.test/mcp", nil, "access_token"},
+		{"resource=https://mcp.test/mcp/a&resource=https://mcp.test/mcp/b", nil, "invalid_target"},
+		{"resource=https://mcp.test/mcp&resource=https://other.test/mcp", nil, "invalid_target"},
+		{"resource=https://mcp.test/mcp/a", fault.New(fault.ServerUnknown, "not authorized"), "invalid_target"},
+	} {
+		s := &Server{site: resource.NewSite(&url.URL{Scheme: "https", Host: "mcp.test"}), auth: &stumblingAuth{failure: test.failure}}
+		form := test.params + "&client_id=app&grant_type=authorization_code&code=c&code_verifier=v"
+		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", strings.NewReader(form))
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if refusal.Handle(s.ServeToken, slog.New(slog.DiscardHandler), new(refusal.Recent)).ServeHTTP(w, r); !strings.Contains(w.Body.String(), test.want) {
+			t.Errorf("%s: got %s, want %s", test.params, w.Body, test.want)
+		}
+		if w.Code == http.StatusOK && (w.Header().Get("Cache-Control") != "no-store" || w.Header().Get("Pragma") != "no-cache") {
+			t.Errorf("tokens may be cached: %v", w.Header())
 		}
 	}
 }

@@ -44,7 +44,7 @@ func (s *Server) issue(w http.ResponseWriter, r *http.Request) (*authv1.Issued, 
 	if err != nil {
 		return nil, err
 	}
-	resource, err := s.resource(r, form.Get("resource"))
+	resource, err := s.resource(r, form)
 	if err != nil {
 		return nil, err
 	}

@@ -121,7 +121,17 @@ func parse(bearer string) (*jwt.JSONWebToken, error) {
 	if err != nil {
 		return nil, refuse("the JWT is malformed")
 	}
+	if kind, _ := token.Headers[0].ExtraHeaders[jose.HeaderType].(string); isForAnotherUse(kind) {
+		return nil, refuse("the JWT's type %.32q is not that of an access token", kind)
+	}
 	return token, nil
+}
+
+// isForAnotherUse knows a type such as logout+jwt. RFC 9068 admits at+jwt alone, but
+// many providers' access tokens say only JWT, or nothing.
+func isForAnotherUse(kind string) bool {
+	kind = strings.TrimPrefix(strings.ToLower(kind), "application/")
+	return strings.HasSuffix(kind, "+jwt") && kind != "at+jwt"
 }
 
 func checkSignature(ctx context.Context, token *jwt.JSONWebToken, cache *keyCache) error {

@@ -171,6 +171,23 @@ func TestBadTokensAreRefusedByName(t *testing.T) {
 	})
 }
 
+func TestOnlyAccessTokensAreAccepted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key := newKey("a")
+		v := start(t, newWeb(key))
+		typed := func(kind jose.ContentType) string {
+			signer := must(jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, new(jose.SignerOptions).WithType(kind)))
+			return must(jwt.Signed(signer).Claims(object{"iss": issuer, "sub": "alice", "aud": resource, "exp": time.Now().Add(time.Hour).Unix()}).Serialize())
+		}
+		for _, kind := range []jose.ContentType{"JWT", "at+jwt", "application/at+JWT"} {
+			wantGood(t, v, typed(kind))
+		}
+		for _, kind := range []jose.ContentType{"logout+jwt", "application/secevent+JWT"} {
+			wantRefusal(t, v, typed(kind), fault.TokenUnknown, "type")
+		}
+	})
+}
+
 func TestClaimsAreRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		key := newKey("a")

@@ -7,13 +7,13 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
+	"github.com/holdfast-mcp/holdfast/internal/clientname"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
@@ -23,8 +23,7 @@ const (
 	// unusedClientLife is how long a dynamic client has to get its first grant.
 	unusedClientLife = 24 * time.Hour
 
-	maxClientNameBytes = 256
-	maxRedirectURIs    = 16
+	maxRedirectURIs = 16
 	// maxRedirectBytes is for all of a client's together, since strangers choose them.
 	maxRedirectBytes = 4096
 
@@ -64,8 +63,8 @@ func (s *Server) RegisterClient(ctx context.Context, request *authv1.RegisterCli
 }
 
 func checkClientName(name string) error {
-	if len(name) > maxClientNameBytes || strings.ContainsFunc(name, unicode.IsControl) {
-		return fault.New(fault.Invalid, "a client's name may have at most %d bytes, and no control character", maxClientNameBytes)
+	if err := clientname.Check(name); err != nil {
+		return fault.New(fault.Invalid, "%v", err)
 	}
 	return nil
 }

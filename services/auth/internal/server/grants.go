@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
+	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/issuers"
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
@@ -78,7 +79,7 @@ func (s *Server) Authorize(ctx context.Context, request *authv1.AuthorizeRequest
 			Kind:       authv1.TokenKind_TOKEN_KIND_GRANT,
 			User:       parent.GetUser(),
 			ParentId:   parent.GetId(),
-			Scopes:     slices.DeleteFunc(parent.GetScopes(), func(scope string) bool { return !slices.Contains(request.GetScopes(), scope) }),
+			Scopes:     slices.DeleteFunc(parent.GetScopes(), func(name string) bool { return !slices.Contains(request.GetScopes(), name) }),
 			ClientId:   request.GetClientId(),
 			ClientName: request.GetClientName(),
 			Audiences:  []string{request.GetResource()},
@@ -133,7 +134,7 @@ func (s *Server) Refresh(ctx context.Context, request *authv1.RefreshRequest) (*
 		return nil, fault.New(fault.ScopeMissing, "%v", err)
 	}
 	issued, issuance := s.mint(request.GetClient(), stemOf(request.GetRefreshToken()), request.GetResource())
-	issuance.AccessToken.Scopes = slices.Compact(slices.Sorted(slices.Values(request.GetScopes())))
+	issuance.AccessToken.Scopes = scope.Union(request.GetScopes())
 	result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Refresh{Refresh: &authv1.RefreshCommand{
 		Issuance:      issuance,
 		PresentedHash: hash(request.GetRefreshToken()),
@@ -202,7 +203,10 @@ func (s *Server) RevokeGrant(ctx context.Context, request *authv1.RevokeGrantReq
 		}
 		return state.Token(tx, state.Resolve(tx, id))
 	})
-	if grant := stored.GetToken(); grant.GetKind() == authv1.TokenKind_TOKEN_KIND_GRANT && grant.GetClientId() == client.GetId() {
+	if grant := stored.GetToken(); grant.GetKind() == authv1.TokenKind_TOKEN_KIND_GRANT {
+		if grant.GetClientId() != client.GetId() {
+			return nil, fault.New(fault.InvalidGrant, "the token was issued to another client")
+		}
 		_, err = s.revoke(ctx, grant.GetId(), revokedByClient)
 	}
 	if err != nil && !errors.Is(err, state.ErrUnknown) {

@@ -82,7 +82,7 @@ func (s *Server) Run(ctx context.Context) error {
 	chores.Go(func() { s.mover.MoveSlots(ctx) })
 	chores.Go(func() { s.mover.ConfirmAddresses(ctx) })
 	chores.Go(func() { s.keepPruning(ctx) })
-	s.RetryDrops(ctx)
+	s.retryDrops(ctx)
 	chores.Wait()
 	return nil
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"slices"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
@@ -14,14 +15,18 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
-// maxSpellings bounds the signatures under which one JWT is accepted. Whoever holds
-// a JWT can respell its signature, and a revoke has to name every spelling to the edges.
-const maxSpellings = 8
+const (
+	// maxSpellings bounds the signatures under which one JWT is accepted. Whoever holds
+	// a JWT can respell its signature, and a revoke has to name every spelling to the edges.
+	maxSpellings = 8
+	// maxJWTsPerUser bounds the records of a user whose provider issues without limit.
+	maxJWTsPerUser = 10_000
+)
 
-func admit(tx *bbolt.Tx, command *authv1.AdmitCommand) (*authv1.Token, error) {
+func admit(tx *bbolt.Tx, command *authv1.AdmitCommand, limit int) (*authv1.Token, error) {
 	stored, err := getToken(tx, command.GetToken().GetId())
 	if errors.Is(err, ErrUnknown) {
-		stored, err = &authv1.StoredToken{Token: proto.CloneOf(command.GetToken())}, checkCutoffs(tx, command)
+		stored, err = newJWT(tx, command, limit)
 	}
 	switch {
 	case err != nil:
@@ -35,6 +40,54 @@ func admit(tx *bbolt.Tx, command *authv1.AdmitCommand) (*authv1.Token, error) {
 	}
 	credential := &authv1.Credential{Id: command.GetCredentialId()}
 	return stored.GetToken(), errors.Join(addCredential(tx, stored, credential), putToken(tx, stored))
+}
+
+// newJWT leaves it to the caller to put the record.
+func newJWT(tx *bbolt.Tx, command *authv1.AdmitCommand, limit int) (*authv1.StoredToken, error) {
+	if err := checkCutoffs(tx, command); err != nil {
+		return nil, err
+	}
+	token := proto.CloneOf(command.GetToken())
+	if err := makeRoomForJWT(tx, token, limit); err != nil {
+		return nil, err
+	}
+	return &authv1.StoredToken{Token: token}, tx.Bucket(jwtsBucket).Put(jwtKey(token), []byte{})
+}
+
+// jwtKey sorts a user's JWTs together, the first to expire first.
+func jwtKey(token *authv1.Token) []byte {
+	return append(appendTime([]byte(ident.UserHandle(token.GetUser())), token.GetExpiresAt().AsTime()), token.GetId()...)
+}
+
+// makeRoomForJWT forgets, at the limit, the user's JWT that expired first and that no
+// session depends on. One that has yet to expire must stay, or it could not be revoked.
+func makeRoomForJWT(tx *bbolt.Tx, token *authv1.Token, limit int) error {
+	jwts := scan(tx.Bucket(jwtsBucket), []byte(ident.UserHandle(token.GetUser())))
+	var count int
+	for range jwts {
+		count++
+	}
+	if count < limit {
+		return nil
+	}
+	for key := range jwts {
+		if readTime(key).After(token.GetCreatedAt().AsTime()) {
+			break
+		}
+		id := string(key[timeSize:])
+		entries := slices.Collect(Sessions(tx, id))
+		// Revoking the user finds a session by any one of its tokens.
+		if slices.ContainsFunc(entries, func(e Entry) bool { return len(entriesOf(tx, string(e.Session))) == 1 }) {
+			continue
+		}
+		for _, entry := range entries {
+			if err := entry.remove(tx); err != nil {
+				return err
+			}
+		}
+		return errors.Join(setSessionCount(tx, id, 0), forgetToken(tx, []byte(id)))
+	}
+	return fault.New(fault.Limit, "the limit of %d JWTs a user is reached: use each until it expires", limit)
 }
 
 // checkCutoffs refuses a JWT that was issued before its user was revoked.

@@ -70,9 +70,10 @@ func matchCode(tx *bbolt.Tx, command *authv1.RedeemCommand) (*authv1.StoredCode,
 	return code, checkResource(code.GetGrant(), command.GetIssuance())
 }
 
+// checkResource does not say InvalidGrant, at which a client throws a good grant away.
 func checkResource(grant *authv1.Token, issuance *authv1.Issuance) error {
 	if resource := issuance.GetResource(); resource != "" && !slices.Contains(grant.GetAudiences(), resource) {
-		return fault.New(fault.InvalidGrant, "the resource is not the one that was authorized")
+		return fault.New(fault.ServerUnknown, "the resource is not the one that was authorized")
 	}
 	return nil
 }

@@ -213,6 +213,7 @@ func TestRevokedJWTIsKeptUntilItExpires(t *testing.T) {
 	l.wait(day + keepTokens)
 	l.prune()
 	l.wantKeys(tokensBucket)
+	l.wantKeys(jwtsBucket)
 }
 
 func TestRevokingAUserRefusesTheirEarlierJWTs(t *testing.T) {

@@ -123,5 +123,9 @@ func forgetToken(tx *bbolt.Tx, id []byte) error {
 			return err
 		}
 	}
-	return errors.Join(tx.Bucket(grantsBucket).Delete(grantKey(stored.GetToken().GetUser(), string(id))), tx.Bucket(tokensBucket).Delete(id))
+	return errors.Join(
+		tx.Bucket(grantsBucket).Delete(grantKey(stored.GetToken().GetUser(), string(id))),
+		tx.Bucket(jwtsBucket).Delete(jwtKey(stored.GetToken())),
+		tx.Bucket(tokensBucket).Delete(id),
+	)
 }

@@ -26,6 +26,7 @@ var (
 
 	credentialsBucket = []byte("credentials") // credential id → token id
 	grantsBucket      = []byte("grants")      // user's handle, grant id → id of its parent
+	jwtsBucket        = []byte("jwts")        // user's handle, expiry, JWT's id → nothing
 	cutoffsBucket     = []byte("cutoffs")     // user key → Timestamp up to which their JWTs are refused
 	codesBucket       = []byte("codes")       // hash → StoredCode
 	clientsBucket     = []byte("clients")     // client id → StoredClient
@@ -60,7 +61,7 @@ var format = store.Format{
 	Version: 1,
 	Buckets: [][]byte{
 		tokensBucket, byTokenBucket, bySessionBucket, countsBucket, dropsBucket, disksBucket, claimsBucket, singletonsBucket,
-		credentialsBucket, grantsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
+		credentialsBucket, grantsBucket, jwtsBucket, cutoffsBucket, codesBucket, clientsBucket, unusedBucket,
 	},
 }
 
@@ -80,7 +81,7 @@ func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
 	case *authv1.Command_RevokeUser:
 		result.Revocation, err = revokeUser(tx, kind.RevokeUser)
 	case *authv1.Command_Admit:
-		result.Token, err = admit(tx, kind.Admit)
+		result.Token, err = admit(tx, kind.Admit, maxJWTsPerUser)
 	case *authv1.Command_AddClient:
 		err = addClient(tx, kind.AddClient)
 	case *authv1.Command_DeleteClient:
