@@ -13,7 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/moby/sys/atomicwriter"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -21,6 +20,7 @@ import (
 
 	backupv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/backup/v1"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
+	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
 const manifestName = "manifest.json"
@@ -63,13 +63,13 @@ func Take(ctx context.Context, source Source, dir string) (*backupv1.Manifest, e
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(writeManifest(partial, manifest), syncFolder(partial)); err != nil {
+	if err := errors.Join(writeManifest(partial, manifest), store.SyncFolder(partial)); err != nil {
 		return nil, err
 	}
 	if err := os.Rename(partial, dir); err != nil {
 		return nil, err
 	}
-	return manifest, syncFolder(filepath.Dir(dir))
+	return manifest, store.SyncFolder(filepath.Dir(dir))
 }
 
 func (s Source) copyAll(ctx context.Context, plan *backupv1.Plan, dir string) (*backupv1.Manifest, error) {
@@ -128,18 +128,6 @@ func digest(content io.Reader) (size int64, checksum string, err error) {
 	hash := sha256.New()
 	size, err = io.Copy(hash, content)
 	return size, hex.EncodeToString(hash.Sum(nil)), err
-}
-
-// syncFolder makes the names in a folder durable, which Windows has no call for.
-func syncFolder(dir string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }
 
 func writeManifest(dir string, manifest *backupv1.Manifest) error {

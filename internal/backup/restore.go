@@ -91,7 +91,7 @@ func (r Restore) keep(names []string) (string, error) {
 			return "", errors.Join(err, os.RemoveAll(kept))
 		}
 	}
-	return kept, syncFolder(kept)
+	return kept, store.SyncFolder(kept)
 }
 
 func (r Restore) install(staged, kept string) error {
@@ -100,7 +100,7 @@ func (r Restore) install(staged, kept string) error {
 			return errors.Join(err, r.undo(r.Files[:i], kept))
 		}
 	}
-	return syncFolder(r.To)
+	return store.SyncFolder(r.To)
 }
 
 func (r Restore) undo(installed []*backupv1.File, kept string) error {

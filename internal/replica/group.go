@@ -85,7 +85,7 @@ func (g *group) open(config Config) error {
 		return err
 	}
 	// The folder is made on joining, so that a file that is refused can still run alone.
-	if _, err := os.Stat(LogFolder(g.path)); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(logFolder(g.path)); !errors.Is(err, os.ErrNotExist) {
 		if err := g.openJournal(); err != nil {
 			return err
 		}
@@ -105,7 +105,7 @@ func (g *group) openJournal() error {
 	if g.checkpoints != nil {
 		return nil
 	}
-	folder := LogFolder(g.path)
+	folder := logFolder(g.path)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
@@ -118,7 +118,11 @@ func (g *group) openJournal() error {
 			_ = os.Remove(filepath.Join(folder, entry.Name())) // left by a crash
 		}
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{Path: filepath.Join(folder, "log.db"), BoltOptions: store.WriteOptions()})
+	path := filepath.Join(folder, "log.db")
+	if err := store.Verify(path); err != nil {
+		return err
+	}
+	bolt, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: store.WriteOptions()})
 	if err != nil {
 		return fmt.Errorf("opening the log in %s: %w", folder, err)
 	}
@@ -139,7 +143,7 @@ func (g *group) resume(progress store.Progress) error {
 	}
 	if progress.Applied < checkpoint.GetPosition().GetIndex() {
 		return fmt.Errorf("%s was lost or replaced, and does not go with the log in %s: delete both to rejoin the group, or the log alone to start a new group from this file",
-			g.path, LogFolder(g.path))
+			g.path, logFolder(g.path))
 	}
 	return g.checkpoints.dropSuperseded(checkpoint.GetPosition()) // in case a crash came first
 }
@@ -161,7 +165,7 @@ func (g *group) start(ctx context.Context, machine raft.FSM) error {
 	config.NoSnapshotRestoreOnStart = true
 	node, err := raft.NewRaft(config, machine, g.journal, g.journal, g.checkpoints, g.transport)
 	if err != nil {
-		return fmt.Errorf("starting from the log in %s: %w", LogFolder(g.path), err)
+		return fmt.Errorf("starting from the log in %s: %w", logFolder(g.path), err)
 	}
 	g.raft.Store(node)
 	return nil

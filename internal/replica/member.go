@@ -42,8 +42,8 @@ type Member[C proto.Message, R any] struct {
 func Open[C proto.Message, R any](path string, format store.Format, machine store.Machine[C, R], config Config) (*Member[C, R], error) {
 	alone := config.ID == "" && len(config.Peers) == 0
 	if alone {
-		if _, err := os.Stat(LogFolder(path)); err == nil {
-			return nil, fmt.Errorf("%s belongs to a group: give --raft-id and --raft-peers, or to run it alone, stop every member and delete %s", path, LogFolder(path))
+		if _, err := os.Stat(logFolder(path)); err == nil {
+			return nil, fmt.Errorf("%s belongs to a group: give --raft-id and --raft-peers, or to run it alone, stop every member and delete %s", path, logFolder(path))
 		}
 	} else if err := config.check(); err != nil {
 		return nil, err
@@ -76,8 +76,8 @@ func Open[C proto.Message, R any](path string, format store.Format, machine stor
 	return m, nil
 }
 
-// LogFolder is where a member of a group keeps the log of the file at path.
-func LogFolder(path string) string { return path + ".raft" }
+// logFolder is where a member of a group keeps the log of the file at path.
+func logFolder(path string) string { return path + ".raft" }
 
 // Register adds the service by which the members of a group talk.
 func (m *Member[C, R]) Register(registrar grpc.ServiceRegistrar) {

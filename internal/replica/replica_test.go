@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -50,7 +51,7 @@ func TestSingleNodeGrowsIntoAGroupAndBack(t *testing.T) {
 	}
 	_, err := Open(single.path, format, single.count, Config{})
 	wantError(t, err, "belongs to a group")
-	check(t, os.RemoveAll(LogFolder(single.path)))
+	check(t, os.RemoveAll(logFolder(single.path)))
 	if marks := single.alone("new"); marks != 2 {
 		t.Errorf("alone again, the word has %d marks, want 2", marks)
 	}
@@ -253,5 +254,18 @@ func TestBadPeerListsAreRefused(t *testing.T) {
 			err = Config{ID: "a", Peers: peers}.check()
 		}
 		wantError(t, err, want)
+	}
+}
+
+func TestDamagedLogIsRefused(t *testing.T) {
+	n := startGroup(t)[0]
+	n.stop()
+	path := filepath.Join(logFolder(n.path), "log.db")
+	data, err := os.ReadFile(path)
+	check(t, err)
+	clear(data[2*os.Getpagesize():])
+	check(t, os.WriteFile(path, data, 0o600))
+	if _, err := Open(n.path, format, n.count, n.config); err == nil || !strings.Contains(err.Error(), path+" is damaged") {
+		t.Errorf("got %v, want the log refused as damaged", err)
 	}
 }

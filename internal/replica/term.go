@@ -31,19 +31,29 @@ type Term[C proto.Message, R any] struct {
 	ctx   context.Context
 	reign *reign // nil in a single node
 
+	vacated time.Time
+
 	log        *slog.Logger
 	complaints rate.Sometimes
 }
 
 func newTerm[C proto.Message, R any](ctx context.Context, file *store.Store[C, R], reign *reign, log *slog.Logger) *Term[C, R] {
-	return &Term[C, R]{store: file, ctx: ctx, reign: reign, log: log, complaints: rate.Sometimes{Interval: time.Second}}
+	vacated := file.Vacated()
+	if reign != nil {
+		vacated = time.Now()
+	}
+	return &Term[C, R]{store: file, ctx: ctx, reign: reign, vacated: vacated, log: log, complaints: rate.Sometimes{Interval: time.Second}}
 }
 
 // Context ends when the term does.
 func (t *Term[C, R]) Context() context.Context { return t.ctx }
 
 // Created reports whether the data is new, so that nobody has served it before.
-func (t *Term[C, R]) Created() bool { return t.reign == nil && t.store.Created() }
+func (t *Term[C, R]) Created() bool { return t.vacated.IsZero() }
+
+// Vacated returns a time by which every earlier term had ended, or zero if there
+// was none.
+func (t *Term[C, R]) Vacated() time.Time { return t.vacated }
 
 // Check returns nil only if no other member can have become leader yet. It does
 // no I/O. It may fail for a moment in a term that then goes on.

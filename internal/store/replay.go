@@ -144,12 +144,3 @@ func (s *Store[C, R]) Replace(path string) error {
 	}
 	return err
 }
-
-// SyncFolder makes the names in a folder durable.
-func SyncFolder(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
-}

@@ -29,7 +29,7 @@ func (s *Store[C, R]) Snapshot(use func(io.ReadSeeker) error) error {
 	if err := s.View(func(tx *bbolt.Tx) error { return tx.CopyFile(path, 0o600) }); err != nil {
 		return fmt.Errorf("copying %s: %w", s.path, err)
 	}
-	if err := inspect(path, s.format); err != nil {
+	if _, err := inspect(path, s.format.check); err != nil {
 		return fmt.Errorf("checking the copy of %s: %w", s.path, err)
 	}
 	if err := markSnapshot(path); err != nil {

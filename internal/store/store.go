@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,7 +39,7 @@ type Store[C proto.Message, R any] struct {
 	db      atomic.Pointer[bbolt.DB]
 	path    string
 	format  Format
-	created bool
+	vacated time.Time
 	machine Machine[C, R]
 	writer  sync.WaitGroup
 
@@ -62,18 +61,19 @@ type write[C proto.Message, R any] struct {
 // Open opens or creates the file at path. It refuses, and leaves untouched, a
 // file that is locked, damaged, of another kind or of a newer format.
 func Open[C proto.Message, R any](path string, format Format, machine Machine[C, R]) (*Store[C, R], error) {
-	db, created, err := openFile(path, format)
+	db, vacated, err := openFile(path, format)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store[C, R]{path: path, format: format, created: created, machine: machine, queue: make(chan *write[C, R], queueSize)}
+	s := &Store[C, R]{path: path, format: format, vacated: vacated, machine: machine, queue: make(chan *write[C, R], queueSize)}
 	s.db.Store(db)
 	s.writer.Go(s.drain)
 	return s, nil
 }
 
-// Created reports whether Open made the file.
-func (s *Store[C, R]) Created() bool { return s.created }
+// Vacated returns a time by which every earlier process had closed the file. It
+// is normally from before Open read the file through, and is zero for a new file.
+func (s *Store[C, R]) Vacated() time.Time { return s.vacated }
 
 // Apply returns once command is on disk, or refused. A command that has been
 // queued is always waited for, so that the caller never misses what it changed.
@@ -188,16 +188,4 @@ func (s *Store[C, R]) answer(writes []*write[C, R], failure error) {
 		}
 		close(w.done)
 	}
-}
-
-// guard turns into errors the panics and memory faults with which bbolt meets a
-// damaged page.
-func guard(use func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("unreadable data: %v", cause)
-		}
-	}()
-	return use()
 }

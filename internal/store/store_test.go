@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -116,6 +117,7 @@ func TestCloseAndReopen(t *testing.T) {
 	_, err = first.Apply(t.Context(), wrapperspb.String("kept"))
 	check(t, err)
 	check(t, first.Close())
+	closed := time.Now()
 	if _, err := first.Apply(t.Context(), wrapperspb.String("late")); !fault.Is(err, fault.Unavailable) {
 		t.Errorf("a write after Close got %v", err)
 	}
@@ -125,7 +127,7 @@ func TestCloseAndReopen(t *testing.T) {
 	second, err := store.Open(path, format, putWord)
 	check(t, err)
 	defer second.Close()
-	if !first.Created() || second.Created() || !has(t, second, "kept") {
+	if !first.Vacated().IsZero() || second.Vacated().Before(closed) || !has(t, second, "kept") {
 		t.Error("the second Open did not find the first one's file")
 	}
 }
