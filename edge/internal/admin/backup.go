@@ -64,7 +64,7 @@ func (s *service) planBackup(ctx context.Context) (*backupv1.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	latest, err := s.auth.GetShardChange(ctx, &authv1.GetShardChangeRequest{})
+	latest, err := askAuth(ctx, s, s.auth.GetShardChange, &authv1.GetShardChangeRequest{})
 	if err != nil {
 		return nil, err
 	}

@@ -53,15 +53,15 @@ type OAuthServiceClient interface {
 	// for a minute. It refuses their token as VerifyToken does, and with INVALID
 	// one that is not of kind API.
 	Authorize(ctx context.Context, in *AuthorizeRequest, opts ...grpc.CallOption) (*AuthorizeResponse, error)
-	// RedeemCode makes the grant. It refuses with INVALID_CLIENT or INVALID_GRANT.
-	// A code that comes twice revokes the grant that it made.
+	// RedeemCode makes the grant. It refuses with INVALID_CLIENT, INVALID_GRANT, or
+	// SERVER_UNKNOWN for another resource. A code that comes twice revokes its grant.
 	RedeemCode(ctx context.Context, in *RedeemCodeRequest, opts ...grpc.CallOption) (*RedeemCodeResponse, error)
 	// Refresh rotates a refresh token. A spent one is still honoured for a short
-	// grace, and after that revokes its grant. It refuses with INVALID_CLIENT,
-	// INVALID_GRANT, or SCOPE_MISSING for a scope that was not granted.
+	// grace, and after that revokes its grant. It refuses as RedeemCode does,
+	// and with SCOPE_MISSING for a scope that was not granted.
 	Refresh(ctx context.Context, in *RefreshRequest, opts ...grpc.CallOption) (*RefreshResponse, error)
-	// RevokeGrant revokes the grant of an access or refresh token, if it is the
-	// client's own. An unknown token is no error.
+	// RevokeGrant revokes the grant of an access or refresh token, and refuses
+	// another client's with INVALID_GRANT. An unknown token is no error.
 	RevokeGrant(ctx context.Context, in *RevokeGrantRequest, opts ...grpc.CallOption) (*RevokeGrantResponse, error)
 }
 
@@ -177,15 +177,15 @@ type OAuthServiceServer interface {
 	// for a minute. It refuses their token as VerifyToken does, and with INVALID
 	// one that is not of kind API.
 	Authorize(context.Context, *AuthorizeRequest) (*AuthorizeResponse, error)
-	// RedeemCode makes the grant. It refuses with INVALID_CLIENT or INVALID_GRANT.
-	// A code that comes twice revokes the grant that it made.
+	// RedeemCode makes the grant. It refuses with INVALID_CLIENT, INVALID_GRANT, or
+	// SERVER_UNKNOWN for another resource. A code that comes twice revokes its grant.
 	RedeemCode(context.Context, *RedeemCodeRequest) (*RedeemCodeResponse, error)
 	// Refresh rotates a refresh token. A spent one is still honoured for a short
-	// grace, and after that revokes its grant. It refuses with INVALID_CLIENT,
-	// INVALID_GRANT, or SCOPE_MISSING for a scope that was not granted.
+	// grace, and after that revokes its grant. It refuses as RedeemCode does,
+	// and with SCOPE_MISSING for a scope that was not granted.
 	Refresh(context.Context, *RefreshRequest) (*RefreshResponse, error)
-	// RevokeGrant revokes the grant of an access or refresh token, if it is the
-	// client's own. An unknown token is no error.
+	// RevokeGrant revokes the grant of an access or refresh token, and refuses
+	// another client's with INVALID_GRANT. An unknown token is no error.
 	RevokeGrant(context.Context, *RevokeGrantRequest) (*RevokeGrantResponse, error)
 	mustEmbedUnimplementedOAuthServiceServer()
 }
