@@ -45,9 +45,9 @@ func newCluster(t *testing.T) *cluster {
 	must(t, err)
 	address := listener.Addr().String()
 	c := &cluster{
-		auth:     &scriptedAuth{leases: lease.NewGrantor(false), address: address},
-		shard:    &scriptedShard{leases: lease.NewGrantor(false)},
-		dispatch: &scriptedDispatch{leases: lease.NewGrantor(false)},
+		auth:     &scriptedAuth{leases: lease.NewGrantor(), address: address},
+		shard:    &scriptedShard{leases: lease.NewGrantor()},
+		dispatch: &scriptedDispatch{leases: lease.NewGrantor()},
 	}
 	c.auth.mode.Store(int32(authv1.Mode_MODE_ON))
 	server := rpc.NewServer(keys)

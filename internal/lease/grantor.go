@@ -58,14 +58,13 @@ type tenant struct {
 	progress chan struct{}
 }
 
-// NewGrantor returns a Grantor. With inherited, an earlier process may have
-// granted leases on the same data, and invalidations wait those out.
-func NewGrantor(inherited bool) *Grantor {
-	g := &Grantor{started: time.Now(), tenants: make(map[*tenant]struct{})}
-	if inherited {
-		g.inheritedUntil = g.started.Add(Duration)
-	}
-	return g
+// NewGrantor returns a Grantor of data that had no earlier owner.
+func NewGrantor() *Grantor { return NewSuccessor(time.Time{}) }
+
+// NewSuccessor returns a Grantor whose invalidations wait out the leases that an
+// earlier owner may have granted until vacated.
+func NewSuccessor(vacated time.Time) *Grantor {
+	return &Grantor{inheritedUntil: vacated.Add(Duration), started: time.Now(), tenants: make(map[*tenant]struct{})}
 }
 
 // Serve implements a Lease RPC.

@@ -81,7 +81,9 @@ func TestReturnedLeaseIsNotWaitedFor(t *testing.T) {
 
 func TestRestartedGrantorWaitsOutEarlierLeases(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		began, grantor := time.Now(), lease.NewGrantor(true)
+		began := time.Now()
+		time.Sleep(lease.Duration / 4) // checking the file counts towards the wait
+		grantor := lease.NewSuccessor(began)
 		impatient, cancel := context.WithTimeout(t.Context(), lease.Duration/2)
 		defer cancel()
 		if err := grantor.Withdraw(impatient, key); !errors.Is(err, context.DeadlineExceeded) {

@@ -41,7 +41,7 @@ type world struct {
 
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, grantor: lease.NewGrantor(false), cache: lease.NewCache[int64](2, errGone)}
+		w := &world{t: t, grantor: lease.NewGrantor(), cache: lease.NewCache[int64](2, errGone)}
 		w.holder = lease.NewHolder("edge", "owner", w.open, slog.New(slog.DiscardHandler), w.cache)
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup

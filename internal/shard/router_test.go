@@ -63,7 +63,7 @@ func newKeys(t *testing.T) *rpc.Keys {
 func startShard(t *testing.T, cluster, name string) *fakeShard {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	s := &fakeShard{listed: &clusterv1.Shard{Name: name, Address: listener.Addr().String()}, cluster: cluster, grantor: lease.NewGrantor(false)}
+	s := &fakeShard{listed: &clusterv1.Shard{Name: name, Address: listener.Addr().String()}, cluster: cluster, grantor: lease.NewGrantor()}
 	server := rpc.NewServer(newKeys(t))
 	sessionv1.RegisterSessionServiceServer(server, s)
 	go func() { _ = server.Serve(listener) }()

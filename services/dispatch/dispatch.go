@@ -87,7 +87,7 @@ func New(config Config) (*Service, error) {
 	if err != nil {
 		return nil, fmt.Errorf("auth: %w", err)
 	}
-	s := &Service{id: ident.NewProcessID(), config: config, authConn: authConn, grantor: lease.NewGrantor(false), leaving: make(chan struct{})}
+	s := &Service{id: ident.NewProcessID(), config: config, authConn: authConn, grantor: lease.NewGrantor(), leaving: make(chan struct{})}
 	s.authority = authority.NewClient(authConn, s.id, config.Log)
 	s.router = shard.NewRouter(shard.Config{
 		Dialer:    config.Dialer,

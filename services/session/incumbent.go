@@ -52,7 +52,7 @@ func newIncumbent(config Config, file *term, auth authv1.AuthServiceClient) (*in
 	s := &incumbent{
 		config:    config,
 		store:     file,
-		grantor:   lease.NewGrantor(!file.Created()),
+		grantor:   lease.NewSuccessor(file.Vacated()),
 		receipts:  follow.NewReceipts(),
 		auth:      auth,
 		ended:     make(chan struct{}, 1),

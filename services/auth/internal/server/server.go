@@ -67,7 +67,7 @@ func New(config Config, file *state.Store) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, store: file, grantor: lease.NewGrantor(!file.Created()), notedUses: notedUses}
+	s := &Server{config: config, store: file, grantor: lease.NewSuccessor(file.Vacated()), notedUses: notedUses}
 	if s.mode, err = newModeSwitch(file, s.grantor, config.Log); err != nil {
 		return nil, err
 	}
