@@ -83,7 +83,7 @@ func TestModernStatusTable(t *testing.T) {
 		"late bad header":      {modern("fail", `"code":-32020,`), 400, failure(-32020)},
 		"late capability":      {modern("fail", `"code":-32021,`), 400, failure(-32021) + `,"message":"no","more":1}`},
 		"late other error":     {modern("fail", `"code":-32603,`), 200, failure(-32603)},
-		"dispatcher lost":      {modern("crash", ""), 200, failure(-32010)},
+		"dispatcher lost":      {modern("crash", ""), 200, failure(-31010)},
 		"unknown version": {
 			list().edit("2026-07-28", "2099-01-01").with("MCP-Protocol-Version", "2099-01-01"), 400,
 			`"data":{"supported":["2026-07-28","2025-11-25","2025-06-18","2025-03-26","2024-11-05"],"requested":"2099-01-01"}`,

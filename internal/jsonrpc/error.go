@@ -8,7 +8,8 @@ import (
 // A Code is a JSON-RPC error code.
 type Code int
 
-// The codes of JSON-RPC itself, and Holdfast's own.
+// The codes of JSON-RPC itself, MCP's, and Holdfast's own. MCP allows no new code
+// from -32000 to -32099, and wants none in the rest of JSON-RPC's reserved range.
 const (
 	CodeParse          Code = -32700
 	CodeInvalidRequest Code = -32600
@@ -22,9 +23,9 @@ const (
 	CodeUnsupportedVersion Code = -32022
 
 	// CodeRefused is for a request that was not run: its message says why.
-	CodeRefused Code = -32000
+	CodeRefused Code = -31000
 	// CodeOutcomeUnknown is for a request that may or may not have been run.
-	CodeOutcomeUnknown Code = -32010
+	CodeOutcomeUnknown Code = -31010
 )
 
 // Error is the error member of a response.

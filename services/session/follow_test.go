@@ -193,7 +193,7 @@ func TestLostFeedersCallIsAnsweredAfterARestart(t *testing.T) {
 		e.read(1, s, 5, new(uint64(0)))
 		response = e.next()
 	}
-	if events := response.GetEvents(); len(events) != 1 || string(events[0].GetAnswers()) != `"r"` || !strings.Contains(string(events[0].GetMessage()), "-32010") {
+	if events := response.GetEvents(); len(events) != 1 || string(events[0].GetAnswers()) != `"r"` || !strings.Contains(string(events[0].GetMessage()), "-31010") {
 		t.Fatalf("got %v, want one error", events)
 	}
 	e.read(2, s, 6, nil)

@@ -135,6 +135,6 @@ func TestBatchIsAnsweredOnceWhenItsDispatcherDies(t *testing.T) {
 	}
 	s.Dispatchers[0].Kill(t)
 	for _, stream := range streams {
-		wantOutcomes(t, stream.Rest(), "1 -32010")
+		wantOutcomes(t, stream.Rest(), "1 -31010")
 	}
 }

@@ -190,7 +190,7 @@ func TestTasksOutliveProcesses(t *testing.T) {
 	lost := startTask(t, client, "block", "lost")
 	s.Restart(t)
 	kept.wantResult(t, "kept")
-	if failed := lost.await(t, "failed"); failed.Error.Code != -32010 || !strings.Contains(failed.StatusMessage, "dispatcher was lost") {
+	if failed := lost.await(t, "failed"); failed.Error.Code != -31010 || !strings.Contains(failed.StatusMessage, "dispatcher was lost") {
 		t.Errorf("got %+v, want an unknown outcome", failed)
 	}
 }

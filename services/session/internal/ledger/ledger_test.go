@@ -113,7 +113,7 @@ func TestAbandonAnswersWhatOneFeederOwed(t *testing.T) {
 	f.check(f.view(func(v View) error { f.equal(v.Debtors(), "[d1 d2]"); return nil }))
 	f.abandon("d2")
 	f.check(f.view(func(v View) error { f.equal(v.Debtors(), "[d1]"); return nil }))
-	if got := f.messages(s, 2, 1); len(got) != 1 || !strings.Contains(got[0], `"id":1`) || !strings.Contains(got[0], "-32010") {
+	if got := f.messages(s, 2, 1); len(got) != 1 || !strings.Contains(got[0], `"id":1`) || !strings.Contains(got[0], "-31010") {
 		t.Fatalf("got %q, want an error for request 1", got)
 	}
 	f.refused(f.feed(s, 2, "d2", "", answer("1")), fault.Fenced)

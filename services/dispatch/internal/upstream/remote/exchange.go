@@ -58,15 +58,21 @@ func (e *exchange) readRefusal(response *http.Response) error {
 	defer release(response.Body)
 	if response.StatusCode == http.StatusBadRequest && e.request.Message.Method != protocol.MethodInitialize {
 		body, _ := io.ReadAll(io.LimitReader(response.Body, drainBytes)) // a part will not parse
-		// Servers use CodeRefused's number for a session that they do not know.
 		message, _ := jsonrpc.Parse(body)
-		if refusal, ok := errors.AsType[*jsonrpc.Error](message.Err()); ok && refusal.Code != jsonrpc.CodeRefused &&
+		if refusal, ok := errors.AsType[*jsonrpc.Error](message.Err()); ok && !mayBeAboutSession(refusal.Code) &&
 			bytes.Equal(message.ID(), e.request.Message.ID()) {
 			e.settle(message)
 			return nil
 		}
 	}
 	return statusError(response.StatusCode)
+}
+
+// mayBeAboutSession reports whether servers give code for a session that they do
+// not know. The SDKs use the first, and another Holdfast the second.
+func mayBeAboutSession(code jsonrpc.Code) bool {
+	const serverError = -32000
+	return code == serverError || code == jsonrpc.CodeRefused
 }
 
 func (e *exchange) readJSON(body io.ReadCloser) error {

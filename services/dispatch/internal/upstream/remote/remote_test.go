@@ -106,7 +106,7 @@ func TestSessionDisownedWith400IsReplacedForTheNextCall(t *testing.T) {
 	r := s.connect(t)
 	s.forgetSession()
 	r.call("1", "work", "{}")
-	r.expect("-32000", "400")
+	r.expect("-31000", "400")
 	r.call("2", "work", "{}")
 	r.expect("done")
 	s.saw(t, "work", 2)
@@ -118,21 +118,21 @@ func TestFailedCallIsAloneAndNotRepeated(t *testing.T) {
 		code, cause string
 		posts       int
 	}{
-		"401":            {routes{"work": status(401)}, "-32000", "401", 1},
-		"403":            {routes{"work": status(403)}, "-32000", "403", 1},
-		"502":            {routes{"work": status(502)}, "-32010", "502", 1},
-		"404 for ever":   {routes{"work": status(404)}, "-32000", "404", 2},
-		"a page":         {routes{"work": status(200)}, "-32010", "neither JSON", 1},
-		"no event id":    {routes{"work": says(": hm\n\n")}, "-32010", "ended its stream", 1},
-		"404 to resume":  {routes{"work": says("id: 1\n\n"), "GET": status(404)}, "-32010", "404", 1},
-		"too long event": {routes{"work": says("id: 1\n\n" + note(strings.Repeat("x", 1000)))}, "-32010", "limit of 1000", 1},
+		"401":            {routes{"work": status(401)}, "-31000", "401", 1},
+		"403":            {routes{"work": status(403)}, "-31000", "403", 1},
+		"502":            {routes{"work": status(502)}, "-31010", "502", 1},
+		"404 for ever":   {routes{"work": status(404)}, "-31000", "404", 2},
+		"a page":         {routes{"work": status(200)}, "-31010", "neither JSON", 1},
+		"no event id":    {routes{"work": says(": hm\n\n")}, "-31010", "ended its stream", 1},
+		"404 to resume":  {routes{"work": says("id: 1\n\n"), "GET": status(404)}, "-31010", "404", 1},
+		"too long event": {routes{"work": says("id: 1\n\n" + note(strings.Repeat("x", 1000)))}, "-31010", "limit of 1000", 1},
 		"too long JSON": {routes{"work": func(w http.ResponseWriter, _ *http.Request, _ jsonrpc.Value) {
 			w.Header().Set("Content-Type", typeJSON)
 			_, _ = w.Write(make([]byte, 1001))
-		}}, "-32010", "limit of 1000", 1},
+		}}, "-31010", "limit of 1000", 1},
 		"hang-up": {routes{"work": func(http.ResponseWriter, *http.Request, jsonrpc.Value) {
 			panic(http.ErrAbortHandler)
-		}}, "-32010", "did not answer", 1},
+		}}, "-31010", "did not answer", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &script{routes: c.routes}
@@ -262,7 +262,7 @@ func TestServerThatIsDownEndsTheConnection(t *testing.T) {
 	r := connect(t, Config{URL: strings.Replace(server.URL, "//", "//me:s3cret@", 1) + "?key=s3cret"})
 	server.Close()
 	r.call("1", "work", "{}")
-	r.expect("-32000", "could not be reached")
+	r.expect("-31000", "could not be reached")
 	_, err := r.Receive()
 	contains(t, fmt.Sprint(err), `server "far" could not be reached`)
 }
