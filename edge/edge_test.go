@@ -95,7 +95,7 @@ func TestStatusTable(t *testing.T) {
 	s, tag := c.open(t, "2025-06-18")
 	ping := call("ping")
 	const result = `{"jsonrpc":"2.0","id":"1","result":{}}`
-	const notFound = `{"jsonrpc":"2.0","error":{"code":-32000,"message":"session not found`
+	const notFound = `{"jsonrpc":"2.0","error":{"code":-31000,"message":"session not found`
 	with := func(name, value string) request {
 		return request{session: s, body: ping, headers: headers{name: value}}
 	}
@@ -108,39 +108,41 @@ func TestStatusTable(t *testing.T) {
 		body    string
 		header  string
 	}{
-		"call":                   {request{session: s, body: ping}, 200, result, ""},
-		"trailing slash":         {request{path: "/mcp/", session: s, body: ping}, 200, result, ""},
-		"initialize, dead id":    {request{session: "dead", body: initialize("2025-06-18")}, 200, "result", "Mcp-Session-Id"},
-		"notification":           {request{session: s, body: `{"jsonrpc":"2.0","method":"n"}`}, 202, "", ""},
-		"response, asker gone":   {request{session: s, body: `{"jsonrpc":"2.0","id":"gone:1","result":{}}`}, 202, "", ""},
-		"only SSE accepted":      {with("Accept", "text/event-stream"), 200, "data: " + result + "\n\n", "X-Accel-Buffering"},
-		"nothing acceptable":     {with("Accept", "text/html"), 406, "Accept", ""},
-		"content type case":      {with("Content-Type", "Application/JSON; charset=UTF-8"), 200, result, ""},
-		"wrong content type":     {with("Content-Type", "text/plain"), 415, `"id":"1"`, ""},
-		"2026 header":            {with("MCP-Protocol-Version", "2026-07-28"), 200, result, ""},
-		"unknown version":        {with("MCP-Protocol-Version", "1999"), 400, "1999", ""},
-		"POST, no session":       {request{body: ping}, 400, "Mcp-Session-Id", ""},
-		"GET, no session":        {request{method: http.MethodGet}, 405, "initialize", "Allow"},
-		"PUT":                    {request{method: http.MethodPut}, 405, "PUT", "Allow"},
-		"unknown session":        {request{session: "dead", body: ping}, 404, notFound, ""},
-		"handle as id":           {request{session: string(ident.SessionHandle(s)), body: ping}, 404, notFound, ""},
-		"another user's":         {with("Authorization", "Bearer bob1"), 404, notFound, ""},
-		"no token":               {with("Authorization", ""), 401, "token", "WWW-Authenticate"},
-		"unknown token":          {with("Authorization", "Bearer unknown"), 401, "no such token", "WWW-Authenticate"},
-		"token is not text":      {with("Authorization", "Bearer \xff"), 401, "characters", "WWW-Authenticate"},
-		"auth fails":             {with("Authorization", "Bearer unreadable"), 503, "the disk failed", "Retry-After"},
-		"foreign origin":         {with("Origin", "https://other.example"), 403, "--allow-origin", ""},
-		"foreign host":           {with("Host", "other.example"), 403, "--public-url", ""},
-		"loopback origin":        {with("Origin", "http://localhost:6274"), 200, result, "Access-Control-Expose-Headers"},
-		"broken JSON":            {request{session: s, body: `{"jsonrpc"`}, 400, "-32700", ""},
-		"too deep":               {request{session: s, body: strings.Repeat("[", 513)}, 400, "512", ""},
-		"too large":              {request{session: s, body: strings.Repeat(" ", 4097)}, 413, "--max-body", ""},
-		"unknown path":           {request{path: "/other"}, 404, "/mcp", ""},
-		"ready":                  {request{method: http.MethodGet, path: "/readyz"}, 200, "ok", ""},
-		"bad event id":           {resume("7"), 400, "not an event id", ""},
-		"another session's id":   {resume("00000000-a-1"), 400, "another session", ""},
-		"unknown stream":         {resume(tag + "-b-1"), 400, "no such stream", ""},
-		"nothing left to resume": {resume(tag + "-a-3"), 400, "has ended", ""},
+		"call":                        {request{session: s, body: ping}, 200, result, ""},
+		"trailing slash":              {request{path: "/mcp/", session: s, body: ping}, 200, result, ""},
+		"initialize, dead id":         {request{session: "dead", body: initialize("2025-06-18")}, 200, "result", "Mcp-Session-Id"},
+		"notification":                {request{session: s, body: `{"jsonrpc":"2.0","method":"n"}`}, 202, "", ""},
+		"response, asker gone":        {request{session: s, body: `{"jsonrpc":"2.0","id":"gone:1","result":{}}`}, 202, "", ""},
+		"only SSE accepted":           {with("Accept", "text/event-stream"), 200, "data: " + result + "\n\n", "X-Accel-Buffering"},
+		"nothing acceptable":          {with("Accept", "text/html"), 406, "Accept", ""},
+		"content type case":           {with("Content-Type", "Application/JSON; charset=UTF-8"), 200, result, ""},
+		"wrong content type":          {with("Content-Type", "text/plain"), 415, `"id":"1"`, ""},
+		"2026 header":                 {with("MCP-Protocol-Version", "2026-07-28"), 200, result, ""},
+		"unknown version":             {with("MCP-Protocol-Version", "1999"), 400, "1999", ""},
+		"POST, no session":            {request{body: ping}, 400, "Mcp-Session-Id", ""},
+		"GET, no session":             {request{method: http.MethodGet}, 405, "initialize", "Allow"},
+		"PUT":                         {request{method: http.MethodPut}, 405, "PUT", "Allow"},
+		"unknown session":             {request{session: "dead", body: ping}, 404, notFound, ""},
+		"handle as id":                {request{session: string(ident.SessionHandle(s)), body: ping}, 404, notFound, ""},
+		"another user's":              {with("Authorization", "Bearer bob1"), 404, notFound, ""},
+		"no token":                    {with("Authorization", ""), 401, "token", "WWW-Authenticate"},
+		"unknown token":               {with("Authorization", "Bearer unknown"), 401, "no such token", "WWW-Authenticate"},
+		"token is not text":           {with("Authorization", "Bearer \xff"), 401, "characters", "WWW-Authenticate"},
+		"auth fails":                  {with("Authorization", "Bearer unreadable"), 503, "the disk failed", "Retry-After"},
+		"foreign origin":              {with("Origin", "https://other.example"), 403, "--allow-origin", ""},
+		"foreign origin, no id":       {with("Origin", "null"), 403, `{"jsonrpc":"2.0","error":`, ""},
+		"long batch, read no further": {request{session: s, body: "[" + strings.Repeat("0,", 101)}, 400, "--max-batch", ""},
+		"foreign host":                {with("Host", "other.example"), 403, "--public-url", ""},
+		"loopback origin":             {with("Origin", "http://localhost:6274"), 200, result, "Access-Control-Expose-Headers"},
+		"broken JSON":                 {request{session: s, body: `{"jsonrpc"`}, 400, "-32700", ""},
+		"too deep":                    {request{session: s, body: strings.Repeat("[", 513)}, 400, "512", ""},
+		"too large":                   {request{session: s, body: strings.Repeat(" ", 4097)}, 413, "--max-body", ""},
+		"unknown path":                {request{path: "/other"}, 404, "/mcp", ""},
+		"ready":                       {request{method: http.MethodGet, path: "/readyz"}, 200, "ok", ""},
+		"bad event id":                {resume("7"), 400, "not an event id", ""},
+		"another session's id":        {resume("00000000-a-1"), 400, "another session", ""},
+		"unknown stream":              {resume(tag + "-b-1"), 400, "no such stream", ""},
+		"nothing left to resume":      {resume(tag + "-a-3"), 400, "has ended", ""},
 		"preflight": {request{method: http.MethodOptions, headers: headers{
 			"Authorization": "", "Origin": "http://localhost", "Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization",
 		}}, 204, "", "Access-Control-Allow-Headers"},
@@ -160,7 +162,7 @@ func TestOnlyCallsThatDidNotRunAreRetried(t *testing.T) {
 	c := newCluster(t)
 	s, _ := c.open(t, "2025-06-18")
 	c.send(t, request{session: s, body: call("moved")}).expect(t, 200, `"result"`)
-	c.send(t, request{session: s, body: call("crash")}).expect(t, 200, `"id":"1","error":{"code":-32010`)
+	c.send(t, request{session: s, body: call("crash")}).expect(t, 200, `"id":"1","error":{"code":-31010`)
 	if calls := c.dispatch.calls.Load(); calls != 3 {
 		t.Errorf("dispatch saw %d calls, want two of moved and one of crash", calls)
 	}

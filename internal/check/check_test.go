@@ -22,6 +22,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 func run(t *testing.T, address string, config Config) Report {
@@ -195,9 +196,9 @@ func TestAServersTextStaysTextAndHoldsNoCredential(t *testing.T) {
 	t.Parallel()
 	var session atomic.Value
 	tattler := except(stateful(), methodList, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		session.Store(r.Header.Get(headerSession))
+		session.Store(r.Header.Get(protocol.HeaderSession))
 		w.WriteHeader(http.StatusInternalServerError)
-		fmt.Fprint(w, "\x1b[2J\u009b\r\nforged ", r.Header["Authorization"], r.Header["X-Key"], r.URL, r.Header[headerSession], strings.Repeat("x", 5000))
+		fmt.Fprint(w, "\x1b[2J\u009b\r\nforged ", r.Header["Authorization"], r.Header["X-Key"], r.URL, r.Header[protocol.HeaderSession], strings.Repeat("x", 5000))
 	}))
 	report := run(t, serve(t, tattler)+"/?key=planted-query", Config{Token: testToken, Header: http.Header{"X-Key": {"planted-key"}}})
 	encoded, _ := json.Marshal(report)

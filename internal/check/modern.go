@@ -54,7 +54,7 @@ func (c *checker) checkModern(ctx context.Context) {
 
 func (c *checker) modernRequest(method string, params jsonrpc.Object) (http.Header, jsonrpc.Message) {
 	header := c.credentials()
-	header.Set(headerVersion, string(protocol.V20260728))
+	header.Set(protocol.HeaderVersion, string(protocol.V20260728))
 	header.Set(protocol.HeaderMethod, method)
 	meta, _ := params.Object("_meta")
 	meta = meta.With(protocol.MetaVersion, jsonrpc.Quote(string(protocol.V20260728))).

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/sse"
 )
 
@@ -24,10 +25,8 @@ const (
 	maxAnswer   = 32 << 20
 	maxDocument = 1 << 20
 
-	typeJSON      = "application/json"
-	typeEvents    = "text/event-stream"
-	headerSession = "Mcp-Session-Id"
-	headerVersion = "Mcp-Protocol-Version"
+	typeJSON   = "application/json"
+	typeEvents = "text/event-stream"
 )
 
 // An answer is a response that has been read.
@@ -140,7 +139,7 @@ func (c *checker) exchange(ctx context.Context, method string, header http.Heade
 	response, err := c.send(ctx, method, header, body)
 	if err == nil {
 		defer response.Body.Close()
-		if session := response.Header.Get(headerSession); session != "" {
+		if session := response.Header.Get(protocol.HeaderSession); session != "" {
 			c.secrets = append(c.secrets, session)
 		}
 		c.challenged = c.challenged || response.StatusCode == http.StatusUnauthorized

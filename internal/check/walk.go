@@ -70,7 +70,7 @@ func (c *checker) checkLegacy(ctx context.Context) bool {
 	return true
 }
 
-func (w *walk) hasSession() bool { return w.header.Get(headerSession) != "" }
+func (w *walk) hasSession() bool { return w.header.Get(protocol.HeaderSession) != "" }
 
 // leave ends what a walk that stopped early has left open.
 func (w *walk) leave(ctx context.Context) {
@@ -82,7 +82,7 @@ func (w *walk) leave(ctx context.Context) {
 
 // discard ends a session, if there is one, even after an interrupt.
 func (c *checker) discard(ctx context.Context, header http.Header) {
-	if header.Get(headerSession) != "" {
+	if header.Get(protocol.HeaderSession) != "" {
 		_, _ = c.exchange(context.WithoutCancel(ctx), http.MethodDelete, header, nil, nil) // otherwise it expires
 	}
 }
@@ -92,12 +92,12 @@ func (c *checker) initialize(ctx context.Context, header http.Header) (answer, e
 	params := jsonrpc.Object{}.With("protocolVersion", jsonrpc.Quote(string(protocol.LatestLegacy))).
 		With("capabilities", jsonrpc.Value("{}")).With("clientInfo", c.clientInfo())
 	a, err := c.post(ctx, header, c.newRequest(protocol.MethodInitialize, params))
-	if session := a.header.Get(headerSession); session != "" {
-		header.Set(headerSession, session)
+	if session := a.header.Get(protocol.HeaderSession); session != "" {
+		header.Set(protocol.HeaderSession, session)
 	}
 	if result, err := a.result(); err == nil {
 		version, _ := result.Text("protocolVersion")
-		header.Set(headerVersion, version)
+		header.Set(protocol.HeaderVersion, version)
 	}
 	return a, err
 }
@@ -112,7 +112,7 @@ func (w *walk) begin(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", w.explainRefusal(ctx, a)
 	}
-	version := protocol.Version(w.header.Get(headerVersion))
+	version := protocol.Version(w.header.Get(protocol.HeaderVersion))
 	if !version.IsLegacy() {
 		return "", fmt.Errorf("the server chose the unknown protocol version %q", version)
 	}
@@ -208,10 +208,10 @@ func (w *walk) confirm(ctx context.Context) (string, error) {
 func (w *walk) beginAnother(ctx context.Context) (string, error) {
 	header := w.credentials()
 	a, err := w.initialize(ctx, header)
-	if w.hasSession() && header.Get(headerSession) == w.header.Get(headerSession) && a.reply.Result() != nil {
+	if w.hasSession() && header.Get(protocol.HeaderSession) == w.header.Get(protocol.HeaderSession) && a.reply.Result() != nil {
 		return "", singleSession.seen("it got the first session's id")
 	}
-	if header.Get(headerSession) != w.header.Get(headerSession) {
+	if header.Get(protocol.HeaderSession) != w.header.Get(protocol.HeaderSession) {
 		defer w.discard(ctx, header)
 	}
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 func (w *walk) end(ctx context.Context) (string, error) {
@@ -32,12 +34,12 @@ func (w *walk) useDead(ctx context.Context) (string, error) {
 	}
 	header, which, ifAccepted := w.header.Clone(), "the deleted session", deleteIgnored
 	if !w.deleted {
-		id, ok := lookalike(header.Get(headerSession))
+		id, ok := lookalike(header.Get(protocol.HeaderSession))
 		if !ok {
 			return "", skip("the session was not ended, and its id is too short to make up another safely")
 		}
 		w.secrets = append(w.secrets, id)
-		header.Set(headerSession, id)
+		header.Set(protocol.HeaderSession, id)
 		which, ifAccepted = "a made-up session", deadSession
 	}
 	judge := func(method string, a answer) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 const (
@@ -61,7 +63,7 @@ func (w *walk) reconnect(ctx context.Context) (string, error) {
 	header, detail := w.header.Clone(), "a new stream; there was no event id to resume from"
 	if id := w.stream.cursor.LastID; id != "" {
 		w.secrets = append(w.secrets, id) // it may hold the session's id
-		header.Set("Last-Event-ID", id)
+		header.Set(protocol.HeaderLastEventID, id)
 		detail = "resumed from Last-Event-ID"
 	}
 	// A server needs a moment to notice that the old stream has gone.

@@ -9,6 +9,17 @@ import (
 // IsBatch reports whether data begins as a batch does.
 func IsBatch(data []byte) bool { return Value(data).Kind() == '[' }
 
+// BatchExceeds reports whether a batch has more than limit entries. It reads no
+// further than that, and leaves syntax to ParseBatch.
+func BatchExceeds(data []byte, limit int) bool {
+	decoder := newDecoder(data)
+	_, err := decoder.ReadToken()
+	for entries := 0; err == nil && entries <= limit; entries++ {
+		err = decoder.SkipValue() // fails at the array's end
+	}
+	return err == nil
+}
+
 // ParseBatch reads an array of one or more messages, as [Parse] reads one. A
 // single bad message fails the whole batch.
 func ParseBatch(data []byte) ([]Message, error) {
@@ -35,6 +46,18 @@ func ParseBatch(data []byte) ([]Message, error) {
 		return nil, Errorf(CodeInvalidRequest, "the batch is empty")
 	}
 	return batch, nil
+}
+
+// ParseAll reads a batch, or one message as if it were a batch of one.
+func ParseAll(data []byte) ([]Message, error) {
+	if IsBatch(data) {
+		return ParseBatch(data)
+	}
+	message, err := Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return []Message{message}, nil
 }
 
 // EncodeBatch returns the messages as an array on one line.

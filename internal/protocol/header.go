@@ -6,6 +6,14 @@ import (
 	"strings"
 )
 
+// The HTTP headers of the transport. They are in net/http's canonical case, which
+// spares each lookup an allocation.
+const (
+	HeaderSession     = "Mcp-Session-Id"
+	HeaderVersion     = "Mcp-Protocol-Version"
+	HeaderLastEventID = "Last-Event-Id"
+)
+
 // The HTTP headers that mirror parts of a modern request's body.
 const (
 	HeaderMethod      = "Mcp-Method"

@@ -59,6 +59,11 @@ func sseBatch(t *testing.T, _ *stack.Stack, client *wire.Client) {
 	session := client.OpenSSE()
 	session.Send(batchOf(batchPing(`"a"`), batchPing(`"b"`)))
 	wantOutcomes(t, []wire.Message{session.Answer(), session.Answer()}, `"a" ok`, `"b" ok`)
+
+	later := client.ConnectSSE("")
+	later.Send(wire.Initialize("2025-06-18").Body)
+	later.Answer()
+	client.Do(wire.Request{Path: later.Path, Body: batchOf(batchPing(`"a"`))}).Want(http.StatusBadRequest)
 }
 
 func sseRefusals(t *testing.T, s *stack.Stack, client *wire.Client) {
@@ -109,7 +114,7 @@ func TestSSECallIsAnsweredWhenItsDispatcherDies(t *testing.T) {
 	session.Send(batchBlock("7", "never"))
 	wantMethod(t, session.Message(), "notifications/progress")
 	s.Dispatchers[0].Restart(t)
-	wantOutcomes(t, []wire.Message{session.Answer()}, "7 -32010")
+	wantOutcomes(t, []wire.Message{session.Answer()}, "7 -31010")
 
 	session.Send(wire.Tool("pid", ""))
 	if answer := session.Answer(); answer.Failed() {

@@ -9,16 +9,14 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
-const versionHeader = "MCP-Protocol-Version"
-
 func checkVersion(header http.Header, meta jsonrpc.Object) error {
-	version, err := single(header, versionHeader)
+	version, err := single(header, protocol.HeaderVersion)
 	if err != nil {
 		return err
 	}
 	if inMeta, named := meta.Text(protocol.MetaVersion); named && inMeta != version {
 		return refusal.VersionMismatch.Wrap(jsonrpc.Errorf(jsonrpc.CodeHeaderMismatch,
-			"the %s header says %.40q but _meta says %.40q", versionHeader, version, inMeta))
+			"the %s header says %.40q but _meta says %.40q", protocol.HeaderVersion, version, inMeta))
 	}
 	if protocol.Version(version) != protocol.V20260728 {
 		return unsupported(version)

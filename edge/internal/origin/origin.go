@@ -13,6 +13,7 @@ import (
 	"github.com/rs/cors"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 const (
@@ -66,7 +67,7 @@ func (p *Policy) Guard(next refusal.HandlerFunc) refusal.HandlerFunc {
 		AllowOriginFunc:    p.allowsOrigin,
 		AllowedMethods:     []string{http.MethodGet, http.MethodPost, http.MethodDelete},
 		AllowedHeaders:     []string{wildcard},
-		ExposedHeaders:     []string{"Mcp-Session-Id", "WWW-Authenticate", "Retry-After"},
+		ExposedHeaders:     []string{protocol.HeaderSession, "WWW-Authenticate", "Retry-After"},
 		MaxAge:             preflightSeconds,
 		OptionsPassthrough: true,
 	}).Handler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))

@@ -7,6 +7,7 @@ import (
 
 	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
@@ -23,11 +24,11 @@ var recordedHeaders = []string{
 // sessionOf returns the session id that a request names, and the rest of its
 // Last-Event-ID. Over HTTP+SSE the id is in the query, or leads the event id.
 func sessionOf(r *http.Request) (id, place string) {
-	inEventID, place, named := strings.Cut(r.Header.Get("Last-Event-ID"), ".")
+	inEventID, place, named := strings.Cut(r.Header.Get(protocol.HeaderLastEventID), ".")
 	if !named {
 		inEventID, place = "", inEventID
 	}
-	return cmp.Or(r.Header.Get("Mcp-Session-Id"), r.URL.Query().Get("sessionId"), inEventID), place
+	return cmp.Or(r.Header.Get(protocol.HeaderSession), r.URL.Query().Get("sessionId"), inEventID), place
 }
 
 // redactorFor knows a request's own secrets, and the edge's.

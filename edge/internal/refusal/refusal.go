@@ -192,11 +192,16 @@ func (e *Error) encode() []byte {
 		return e.Response
 	}
 	var id jsonrpc.Value
-	// With an id, the Go SDK takes a 404 for the call's error and not the session's.
-	if e.Request.Kind == jsonrpc.Request && (e.Reason.Status != http.StatusNotFound || e.Reason == MethodUnknown) {
+	if e.Request.Kind == jsonrpc.Request && e.Reason.namesRequest() {
 		id = e.Request.ID()
 	}
 	return jsonrpc.NewError(id, e.Body).Encode()
+}
+
+// namesRequest reports whether the error carries its request's id. MCP allows none
+// for a bad Origin, and with one the Go SDK takes a session's 404 for the call's.
+func (r Reason) namesRequest() bool {
+	return r != OriginNotAllowed && (r.Status != http.StatusNotFound || r == MethodUnknown)
 }
 
 func (e *Error) setHeaders(header http.Header) {

@@ -9,6 +9,7 @@ import (
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
@@ -76,9 +77,9 @@ func (x *exchange) requireSessionID() error {
 		return refusal.NeedsSession.Errorf("sessions are switched off, so only POST is served")
 	case x.r.Method == http.MethodGet:
 		x.w.Header().Set("Allow", http.MethodPost)
-		return refusal.NeedsSession.Errorf("GET needs the %s header: POST initialize first", sessionHeader)
+		return refusal.NeedsSession.Errorf("GET needs the %s header: POST initialize first", protocol.HeaderSession)
 	default:
-		return refusal.SessionRequired.Errorf("%s needs the %s header", x.r.Method, sessionHeader)
+		return refusal.SessionRequired.Errorf("%s needs the %s header", x.r.Method, protocol.HeaderSession)
 	}
 }
 

@@ -11,11 +11,11 @@ import (
 
 // readBatch parses the body, and leaves only the requests in it.
 func (x *exchange) readBatch() (err error) {
+	if jsonrpc.BatchExceeds(x.body, x.MaxBatch) {
+		return refuseBatch("the batch holds more than the limit of %d messages (--max-batch)", x.MaxBatch)
+	}
 	if x.batch, err = jsonrpc.ParseBatch(x.body); err != nil {
 		return refusal.InvalidMessage.Wrap(err)
-	}
-	if len(x.batch) > x.MaxBatch {
-		return refuseBatch("the batch holds more than the limit of %d messages (--max-batch)", x.MaxBatch)
 	}
 	var requests []jsonrpc.Message
 	for _, message := range x.batch {
@@ -58,10 +58,7 @@ func (x *exchange) unpack(data []byte) [][]byte {
 	if x.batch == nil {
 		return [][]byte{data}
 	}
-	if !jsonrpc.IsBatch(data) {
-		data = jsonrpc.JoinBatch([][]byte{data})
-	}
-	batch, _ := jsonrpc.ParseBatch(data) // what cannot be read settles nothing
+	batch, _ := jsonrpc.ParseAll(data) // what cannot be read settles nothing
 	messages := make([][]byte, len(batch))
 	for i, message := range batch {
 		if messages[i] = message.Encode(); message.Kind == jsonrpc.Response {

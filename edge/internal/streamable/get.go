@@ -10,6 +10,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
@@ -27,7 +28,7 @@ func (x *exchange) get() error {
 	if !parseAccept(x.r.Header).events.allowed() {
 		return refusal.NotAcceptable.Errorf("Accept must allow %s", reply.EventStream)
 	}
-	if lastEventID := x.r.Header.Get("Last-Event-ID"); lastEventID != "" {
+	if lastEventID := x.r.Header.Get(protocol.HeaderLastEventID); lastEventID != "" {
 		return x.resume(lastEventID)
 	}
 	ctx, cancel := x.patience()

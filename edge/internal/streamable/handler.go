@@ -31,9 +31,6 @@ import (
 )
 
 const (
-	sessionHeader = "Mcp-Session-Id"
-	versionHeader = "Mcp-Protocol-Version"
-
 	allMethods = "GET, POST, DELETE, OPTIONS"
 
 	// Forgetting a pair only costs indexing it again.
@@ -113,7 +110,7 @@ type exchange struct {
 
 // Serve is a [refusal.HandlerFunc].
 func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
-	x := h.newExchange(w, r, r.Header.Get(sessionHeader))
+	x := h.newExchange(w, r, r.Header.Get(protocol.HeaderSession))
 	x.endpoint, _ = Endpoint(r.URL.Path, MCPPath)
 	switch r.Method {
 	case http.MethodPost:
@@ -129,7 +126,7 @@ func (h *Handler) Serve(w http.ResponseWriter, r *http.Request) error {
 
 func (h *Handler) newExchange(w http.ResponseWriter, r *http.Request, sessionID string) *exchange {
 	x := &exchange{Handler: h, w: w, r: r, deadline: time.Now().Add(rpc.Patience), sessionID: sessionID}
-	x.namedVersion = protocol.Version(r.Header.Get(versionHeader))
+	x.namedVersion = protocol.Version(r.Header.Get(protocol.HeaderVersion))
 	if sessionID != "" {
 		x.handle = ident.SessionHandle(sessionID)
 	}

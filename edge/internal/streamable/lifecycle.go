@@ -13,6 +13,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
@@ -41,7 +42,7 @@ func (x *exchange) initialize(accept accepted) error {
 		if err != nil {
 			return err
 		}
-		x.w.Header().Set(sessionHeader, session.GetId())
+		x.w.Header().Set(protocol.HeaderSession, session.GetId())
 	}
 	x.answer(accept, answer.GetMessage())
 	return nil

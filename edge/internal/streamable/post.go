@@ -22,13 +22,7 @@ const (
 )
 
 func (x *exchange) post() error {
-	if err := x.admit(); err != nil {
-		return err
-	}
-	if err := x.readMessage(); err != nil {
-		return err
-	}
-	if err := x.Throttle.Charge(x.caller.GetUser(), len(x.owed)); err != nil {
+	if err := x.receive(); err != nil {
 		return err
 	}
 	isRequest, accept := len(x.owed) > 0, parseAccept(x.r.Header)
@@ -49,7 +43,7 @@ func (x *exchange) post() error {
 			return err
 		}
 	} else if x.mode == authv1.Mode_MODE_ON {
-		return refusal.SessionRequired.Errorf("the %s header is missing: send initialize first, and then the id that it returns", sessionHeader)
+		return refusal.SessionRequired.Errorf("the %s header is missing: send initialize first, and then the id that it returns", protocol.HeaderSession)
 	}
 	if err := x.checkBatchVersion(); err != nil {
 		return err
@@ -62,6 +56,17 @@ func (x *exchange) post() error {
 	}
 	x.w.WriteHeader(http.StatusAccepted)
 	return nil
+}
+
+// receive begins a POST of either transport.
+func (x *exchange) receive() error {
+	if err := x.admit(); err != nil {
+		return err
+	}
+	if err := x.readMessage(); err != nil {
+		return err
+	}
+	return x.Throttle.Charge(x.caller.GetUser(), len(x.owed))
 }
 
 func (x *exchange) readMessage() (err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
@@ -22,7 +23,7 @@ const sessionParameter = "sessionId"
 // ServeSSE is the [refusal.HandlerFunc] for SSEPath, whose one stream carries all
 // that the server says.
 func (h *Handler) ServeSSE(w http.ResponseWriter, r *http.Request) error {
-	lastEventID := r.Header.Get("Last-Event-ID")
+	lastEventID := r.Header.Get(protocol.HeaderLastEventID)
 	sessionID, place, _ := strings.Cut(lastEventID, ".")
 	x := h.newExchange(w, r, sessionID)
 	x.overSSE = true
@@ -102,13 +103,7 @@ func (h *Handler) ServeMessage(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (x *exchange) postMessage() error {
-	if err := x.admit(); err != nil {
-		return err
-	}
-	if err := x.readMessage(); err != nil {
-		return err
-	}
-	if err := x.Throttle.Charge(x.caller.GetUser(), len(x.owed)); err != nil {
+	if err := x.receive(); err != nil {
 		return err
 	}
 	if x.sessionID == "" {
@@ -117,6 +112,9 @@ func (x *exchange) postMessage() error {
 	ctx, cancel := x.patience()
 	defer cancel()
 	if err := x.enterSession(ctx); err != nil {
+		return err
+	}
+	if err := x.checkBatchVersion(); err != nil {
 		return err
 	}
 	if err := x.deliverAll(ctx); err != nil {
