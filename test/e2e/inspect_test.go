@@ -170,7 +170,9 @@ func inspectLayout(t *testing.T, s inspector) {
 	stranger := wire.NewClient(t, "", s.Edges[0].AdminListen)
 	document := stranger.Do(wire.Request{Method: http.MethodGet, Path: "/v1/openapi.json"}).Want(http.StatusOK).Body
 	adminWantMatch(t, document, `(?s)"/v1/refusals".*"securityDefinitions"`)
-	stranger.Do(wire.Request{Method: http.MethodGet, Path: "/v1/refusals"}).Want(http.StatusUnauthorized)
+	refused := stranger.Do(wire.Request{Method: http.MethodGet, Path: "/v1/refusals"}).Want(http.StatusUnauthorized)
+	adminWantMatch(t, refused.Header.Get("WWW-Authenticate"), `^Bearer realm="holdfast-admin"$`)
+	adminWantMatch(t, refused.Body, `"code":\s*16,.*admin token`)
 }
 
 func inspectBadInput(t *testing.T, s inspector) {
@@ -183,6 +185,12 @@ func inspectBadInput(t *testing.T, s inspector) {
 		"/v1/upstreams/none":                   http.StatusNotFound,
 	} {
 		s.operator.Do(wire.Request{Method: http.MethodGet, Path: path}).Want(status)
+	}
+	adminWantFailure(t, s.Stack, `no reason "token_expird"`, "refusals", "--reason=token_expird")
+	adminWantFailure(t, s.Stack, `no layer "sessions"`, "refusals", "--layer=sessions")
+	adminWantFailure(t, s.Stack, "400 to 599", "refusals", "--status=200")
+	for _, filter := range []string{"reason=invalid_grant", "reason=over_limit", "layer=throttle"} {
+		s.operator.Do(wire.Request{Method: http.MethodGet, Path: "/v1/refusals?" + filter}).Want(http.StatusOK)
 	}
 	adminWantFailure(t, s.Stack, "24 hours", "refusals", "capture", "on", "--for=2d")
 	adminWantFailure(t, s.Stack, "on|off", "refusals", "capture", "maybe")

@@ -47,7 +47,7 @@ func TestRunbookHasEveryReasonAndAlert(t *testing.T) {
 	t.Parallel()
 	const row = "(?m)^\\| `"
 	reasons := slices.Concat(
-		findInFile(t, "edge/internal/refusal/reasons.go", `Reason\{(?:Code: )?"(\w+)"`),
+		findInFile(t, "edge/internal/refusal/reasons.go", `Define\("(\w+)"`),
 		findInFile(t, "edge/internal/oauth/errors.go", `badRequest\("(\w+)"`))
 	wantSameNames(t, "the edge", reasons, findInFile(t, runbookFile, row+"(\\w+)` \\| [45]\\d\\d \\| .+ \\| .+ \\|$"))
 	wantSameNames(t, alertsFile, findInFile(t, alertsFile, `alert: (\w+)`), findInFile(t, runbookFile, row+"(Holdfast\\w+)` \\| .+ \\| .+ \\|$"))

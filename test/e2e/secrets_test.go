@@ -198,7 +198,7 @@ func (p *plant) wantEveryReason(metrics map[string]float64) {
 	counted := fmt.Sprint(metrics)
 	p.records["metrics"] += counted
 	for _, code := range slices.Concat(
-		p.declared("edge/internal/refusal/reasons.go", `Reason\{(?:Code: )?"(\w+)"`),
+		p.declared("edge/internal/refusal/reasons.go", `Define\("(\w+)"`),
 		p.declared("edge/internal/oauth/errors.go", `badRequest\("(\w+)"`),
 	) {
 		if !slices.Contains(uncounted, code) && !strings.Contains(counted, fmt.Sprintf("reason=%q", code)) {

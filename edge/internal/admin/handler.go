@@ -55,7 +55,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if !h.keys.IsAdmin(r.Header.Get("Authorization")) {
 		_, marshaler := runtime.MarshalerForRequest(h.routes, r)
-		h.respond(r.Context(), marshaler, w, r, status.New(codes.Unauthenticated, "the admin token is missing or wrong"))
+		h.respond(r.Context(), marshaler, challenger{w}, r, status.New(codes.Unauthenticated, "the admin token is missing or wrong"))
 		return
 	}
 	if r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, downloads) {
@@ -67,6 +67,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * timeout)) // a test's recorder has none
 	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 	h.routes.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// A challenger corrects a 401's WWW-Authenticate, where the gateway puts the error's text.
+type challenger struct{ http.ResponseWriter }
+
+func (c challenger) WriteHeader(code int) {
+	c.Header().Set("WWW-Authenticate", `Bearer realm="holdfast-admin"`)
+	c.ResponseWriter.WriteHeader(code)
 }
 
 // refuse answers for a route that failed. A service's trouble is a 503 whatever

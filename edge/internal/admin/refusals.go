@@ -29,6 +29,9 @@ func (s *service) ListRefusals(ctx context.Context, request *edgev1.ListRefusals
 	if token := request.GetPageToken(); token != "" && !refusalID.MatchString(token) {
 		return nil, fault.New(fault.Invalid, "the page token is not one that a list returned")
 	}
+	if err := refusal.CheckFilter(request); err != nil {
+		return nil, err
+	}
 	if request.GetSession() != "" {
 		request.Session = string(ident.ResolveHandle(request.GetSession()))
 	}

@@ -30,7 +30,7 @@ var (
 )
 
 func badRequest(code string) refusal.Reason {
-	return refusal.Reason{Code: code, Layer: refusal.Auth, Status: http.StatusBadRequest}
+	return refusal.Define(code, refusal.Auth, http.StatusBadRequest)
 }
 
 func fromAuth(err error) error {

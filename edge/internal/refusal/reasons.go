@@ -1,6 +1,9 @@
 package refusal
 
-import "net/http"
+import (
+	"net/http"
+	"slices"
+)
 
 // A Layer is the part of Holdfast that refused a request.
 type Layer string
@@ -16,6 +19,8 @@ const (
 	Dispatch Layer = "dispatch"
 )
 
+var layers = []Layer{HTTP, Origin, Auth, Throttle, Protocol, Session, Dispatch}
+
 // A Reason is one kind of refusal. Operators search and alert on its code, so a
 // code never changes.
 type Reason struct {
@@ -24,56 +29,68 @@ type Reason struct {
 	Status int
 }
 
-// Every reason for which the edge answers 4xx or 5xx.
+// reasonCodes has the code of every Reason, in order.
+var reasonCodes []string
+
+// Define returns a Reason that operators can filter by. Call it only to
+// initialize a package's variable.
+func Define(code string, layer Layer, status int) Reason {
+	if i, known := slices.BinarySearch(reasonCodes, code); !known {
+		reasonCodes = slices.Insert(reasonCodes, i, code)
+	}
+	return Reason{code, layer, status}
+}
+
+// Every reason for which the edge answers 4xx or 5xx, but for OAuth's own.
 var (
-	UnknownPath      = Reason{"unknown_path", HTTP, http.StatusNotFound}
-	MethodNotAllowed = Reason{"method_not_allowed", HTTP, http.StatusMethodNotAllowed}
-	NotAcceptable    = Reason{"not_acceptable", HTTP, http.StatusNotAcceptable}
-	WrongContentType = Reason{"wrong_content_type", HTTP, http.StatusUnsupportedMediaType}
-	BodyTooLarge     = Reason{"body_too_large", HTTP, http.StatusRequestEntityTooLarge}
-	BodyTooSlow      = Reason{"body_too_slow", HTTP, http.StatusRequestTimeout}
-	BodyUnreadable   = Reason{"body_unreadable", HTTP, http.StatusBadRequest}
-	NotReady         = Reason{"not_ready", HTTP, http.StatusServiceUnavailable}
-	Internal         = Reason{"internal", HTTP, http.StatusInternalServerError}
+	UnknownPath      = Define("unknown_path", HTTP, http.StatusNotFound)
+	MethodNotAllowed = Define("method_not_allowed", HTTP, http.StatusMethodNotAllowed)
+	NotAcceptable    = Define("not_acceptable", HTTP, http.StatusNotAcceptable)
+	WrongContentType = Define("wrong_content_type", HTTP, http.StatusUnsupportedMediaType)
+	BodyTooLarge     = Define("body_too_large", HTTP, http.StatusRequestEntityTooLarge)
+	BodyTooSlow      = Define("body_too_slow", HTTP, http.StatusRequestTimeout)
+	BodyUnreadable   = Define("body_unreadable", HTTP, http.StatusBadRequest)
+	NotReady         = Define("not_ready", HTTP, http.StatusServiceUnavailable)
+	Internal         = Define("internal", HTTP, http.StatusInternalServerError)
 
-	HostNotAllowed   = Reason{"host_not_allowed", Origin, http.StatusForbidden}
-	OriginNotAllowed = Reason{"origin_not_allowed", Origin, http.StatusForbidden}
+	HostNotAllowed   = Define("host_not_allowed", Origin, http.StatusForbidden)
+	OriginNotAllowed = Define("origin_not_allowed", Origin, http.StatusForbidden)
 
-	TokenMissing    = Reason{"token_missing", Auth, http.StatusUnauthorized}
-	TokenUnknown    = Reason{"token_unknown", Auth, http.StatusUnauthorized}
-	TokenExpired    = Reason{"token_expired", Auth, http.StatusUnauthorized}
-	TokenRevoked    = Reason{"token_revoked", Auth, http.StatusUnauthorized}
-	ScopeMissing    = Reason{"insufficient_scope", Auth, http.StatusForbidden}
-	WrongAudience   = Reason{"wrong_audience", Auth, http.StatusUnauthorized}
-	AuthUnavailable = Reason{"auth_unavailable", Auth, http.StatusServiceUnavailable}
+	TokenMissing    = Define("token_missing", Auth, http.StatusUnauthorized)
+	TokenUnknown    = Define("token_unknown", Auth, http.StatusUnauthorized)
+	TokenExpired    = Define("token_expired", Auth, http.StatusUnauthorized)
+	TokenRevoked    = Define("token_revoked", Auth, http.StatusUnauthorized)
+	ScopeMissing    = Define("insufficient_scope", Auth, http.StatusForbidden)
+	WrongAudience   = Define("wrong_audience", Auth, http.StatusUnauthorized)
+	AuthUnavailable = Define("auth_unavailable", Auth, http.StatusServiceUnavailable)
 
-	UserRateLimited    = Reason{"user_rate_limited", Throttle, http.StatusTooManyRequests}
-	AddressRateLimited = Reason{"address_rate_limited", Throttle, http.StatusTooManyRequests}
-	TooManyCalls       = Reason{"too_many_calls", Throttle, http.StatusTooManyRequests}
+	UserRateLimited    = Define("user_rate_limited", Throttle, http.StatusTooManyRequests)
+	AddressRateLimited = Define("address_rate_limited", Throttle, http.StatusTooManyRequests)
+	TooManyCalls       = Define("too_many_calls", Throttle, http.StatusTooManyRequests)
 
-	InvalidMessage     = Reason{"invalid_message", Protocol, http.StatusBadRequest}
-	NestedTooDeep      = Reason{"nested_too_deep", Protocol, http.StatusBadRequest}
-	BatchRefused       = Reason{"batch_refused", Protocol, http.StatusBadRequest}
-	VersionMismatch    = Reason{"version_mismatch", Protocol, http.StatusBadRequest}
-	VersionUnsupported = Reason{"version_unsupported", Protocol, http.StatusBadRequest}
-	HeaderMismatch     = Reason{"header_mismatch", Protocol, http.StatusBadRequest}
-	InvalidParams      = Reason{"invalid_params", Protocol, http.StatusBadRequest}
-	CapabilityMissing  = Reason{"capability_missing", Protocol, http.StatusBadRequest}
-	MethodUnknown      = Reason{"method_unknown", Protocol, http.StatusNotFound}
+	InvalidMessage     = Define("invalid_message", Protocol, http.StatusBadRequest)
+	NestedTooDeep      = Define("nested_too_deep", Protocol, http.StatusBadRequest)
+	BatchRefused       = Define("batch_refused", Protocol, http.StatusBadRequest)
+	VersionMismatch    = Define("version_mismatch", Protocol, http.StatusBadRequest)
+	VersionUnsupported = Define("version_unsupported", Protocol, http.StatusBadRequest)
+	HeaderMismatch     = Define("header_mismatch", Protocol, http.StatusBadRequest)
+	InvalidParams      = Define("invalid_params", Protocol, http.StatusBadRequest)
+	CapabilityMissing  = Define("capability_missing", Protocol, http.StatusBadRequest)
+	MethodUnknown      = Define("method_unknown", Protocol, http.StatusNotFound)
 
-	SessionRequired    = Reason{"session_required", Session, http.StatusBadRequest}
-	NeedsSession       = Reason{"method_needs_session", Session, http.StatusMethodNotAllowed}
-	SessionNotFound    = Reason{"session_not_found", Session, http.StatusNotFound}
-	SessionsOff        = Reason{"sessions_off", Session, http.StatusNotFound}
-	NotResumable       = Reason{"not_resumable", Session, http.StatusBadRequest}
-	SessionUnavailable = Reason{"session_unavailable", Session, http.StatusServiceUnavailable}
+	SessionRequired    = Define("session_required", Session, http.StatusBadRequest)
+	NeedsSession       = Define("method_needs_session", Session, http.StatusMethodNotAllowed)
+	SessionNotFound    = Define("session_not_found", Session, http.StatusNotFound)
+	SessionsOff        = Define("sessions_off", Session, http.StatusNotFound)
+	NotResumable       = Define("not_resumable", Session, http.StatusBadRequest)
+	SessionUnavailable = Define("session_unavailable", Session, http.StatusServiceUnavailable)
 
-	ServerUnknown       = Reason{"server_unknown", Dispatch, http.StatusNotFound}
-	ToolRateLimited     = Reason{"tool_rate_limited", Dispatch, http.StatusTooManyRequests}
-	DispatchUnavailable = Reason{"dispatch_unavailable", Dispatch, http.StatusServiceUnavailable}
-	OutcomeUnknown      = Reason{"outcome_unknown", Dispatch, http.StatusBadGateway}
+	ServerUnknown       = Define("server_unknown", Dispatch, http.StatusNotFound)
+	ToolRateLimited     = Define("tool_rate_limited", Dispatch, http.StatusTooManyRequests)
+	DispatchUnavailable = Define("dispatch_unavailable", Dispatch, http.StatusServiceUnavailable)
+	OutcomeUnknown      = Define("outcome_unknown", Dispatch, http.StatusBadGateway)
 
 	// Any service may give these, and their layer is then that service's.
-	OverLimit = Reason{Code: "over_limit", Status: http.StatusTooManyRequests}
-	Rejected  = Reason{Code: "rejected", Status: http.StatusBadRequest}
+	OverLimit = Define("over_limit", "", http.StatusTooManyRequests)
+	Rejected  = Define("rejected", "", http.StatusBadRequest)
 )

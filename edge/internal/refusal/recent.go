@@ -90,18 +90,6 @@ func (k *Recent) List(request *edgev1.ListRefusalsRequest) []*edgev1.Refusal {
 // NewestFirst orders the records of any edges.
 func NewestFirst(a, b *edgev1.Refusal) int { return cmp.Compare(b.GetId(), a.GetId()) }
 
-func matches(record *edgev1.Refusal, request *edgev1.ListRefusalsRequest) bool {
-	return (request.GetPageToken() == "" || record.GetId() < request.GetPageToken()) &&
-		passes(record.GetReason(), request.GetReason()) &&
-		passes(record.GetLayer(), request.GetLayer()) &&
-		passes(record.GetStatus(), request.GetStatus()) &&
-		passes(record.GetSession(), request.GetSession()) &&
-		passes(record.GetUser().GetSubject(), request.GetSubject()) &&
-		passes(record.GetTraceId(), request.GetTraceId())
-}
-
-func passes[T comparable](value, filter T) bool { return cmp.Or(filter, value) == value }
-
 // Capture keeps requests' bodies for a time. Zero stops it, and forgets the bodies.
 func (k *Recent) Capture(duration time.Duration) {
 	k.mu.Lock()

@@ -11,14 +11,18 @@ const filters = { reason: "Reason", status: "Status", subject: "User", session: 
 export async function refusals({ query }) {
   const filter = Object.fromEntries(Object.keys(filters).map((name) => [name, query.get(name)]));
   const filtered = Object.values(filter).some(Boolean);
-  const page = await get("refusals", { ...filter, ...paging() });
+  const page = await get("refusals", { ...filter, ...paging() }).catch((error) => {
+    // The form must stay, for a mistyped filter to be corrected.
+    if (error.status !== 400) throw error;
+    return { refusals: [], warnings: [error.message] };
+  });
   return [
     heading("Refusals", "What the edges turned away, and why. Newest first.", captureButton(page.captureUntil)),
     page.captureUntil && notice("accent", `The bodies of refused requests are being captured. This ends by itself at ${new Date(page.captureUntil).toLocaleTimeString()}.`),
     warnings(page.warnings),
     h("search", {}, form(applyFilter,
       Object.entries(filters).map(([name, label]) =>
-        h("input", { name, value: filter[name], placeholder: label, "aria-label": label, pattern: name === "status" && "[1-5][0-9]{2}" })),
+        h("input", { name, value: filter[name], placeholder: label, "aria-label": label, pattern: name === "status" && "[45][0-9]{2}" })),
       h("button", {}, "Filter"),
       filtered && h("a", { class: "button", href: "#/refusals" }, "Clear"))),
     card("", filtered && page.refusals.length === 0 ? empty("No refusal matches", "A filter matches whole values.") : refusalList(page.refusals), pager(page.nextPageToken)),
