@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,6 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/modelcontextprotocol/go-sdk/auth"
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
+
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 )
 
 const (
@@ -91,12 +92,7 @@ func (c *checker) followMetadata(ctx context.Context, named string) (string, err
 // covers reports whether resource is the endpoint or a path above it.
 func covers(resource string, endpoint *url.URL) bool {
 	u, err := url.Parse(resource)
-	return err == nil && originOf(u) == originOf(endpoint) && strings.HasPrefix(endpoint.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
-}
-
-func originOf(u *url.URL) string {
-	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+	return err == nil && weburl.Origin(u) == weburl.Origin(endpoint) && strings.HasPrefix(endpoint.Path+"/", strings.TrimSuffix(u.Path, "/")+"/")
 }
 
 func (c *checker) documentClient() *http.Client {
@@ -110,15 +106,11 @@ func (c *checker) documentClient() *http.Client {
 
 // mayFetch keeps a server from pointing the check at plain HTTP services beside it.
 func (c *checker) mayFetch(u *url.URL) error {
-	sameHost := u.Hostname() == c.URL.Hostname() || isLoopback(u) && isLoopback(c.URL)
+	sameHost := u.Hostname() == c.URL.Hostname() || weburl.IsLoopback(u) && weburl.IsLoopback(c.URL)
 	if u.Scheme != "https" && (u.Scheme != c.URL.Scheme || !sameHost) {
 		return errors.New("it is not on HTTPS")
 	}
 	return nil
-}
-
-func isLoopback(u *url.URL) bool {
-	return u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }
 
 func (c *checker) fetchServer(ctx context.Context, issuer string) (*oauthex.AuthServerMeta, error) {

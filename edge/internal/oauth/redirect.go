@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 )
 
 const maxURIBytes = 1024
@@ -37,7 +37,7 @@ func parseRedirect(text string) (redirect, error) {
 		return refuse("holds a space, a backslash or a character outside ASCII")
 	case u.User != nil || strings.Contains(text, "#"):
 		return refuse("has a user or a fragment")
-	case slices.Contains(browserSchemes, u.Scheme), u.Scheme == "http" && !origin.IsLoopback(u.Hostname()):
+	case slices.Contains(browserSchemes, u.Scheme), u.Scheme == "http" && !weburl.IsLoopback(u):
 		return refuse("must use https, http on localhost, or an application's own scheme")
 	}
 	return redirect{*u}, nil
@@ -79,7 +79,7 @@ func (to redirect) differsOnlyInPort(registered string) bool {
 func (to redirect) isLoopback() bool { return to.Scheme == "http" }
 
 // isLocal reports whether the URI leads to a program on the person's own device.
-func (to redirect) isLocal() bool { return to.Scheme != "https" || origin.IsLoopback(to.Hostname()) }
+func (to redirect) isLocal() bool { return to.Scheme != "https" || weburl.IsLoopback(&to.URL) }
 
 // place is the part of the URI that says who receives the code.
 func (to redirect) place() string {

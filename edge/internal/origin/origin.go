@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 
@@ -14,14 +13,13 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 )
 
 const (
 	wildcard         = "*"
 	preflightSeconds = 3600
 )
-
-var defaultPorts = map[string]string{"http": ":80", "https": ":443"}
 
 // A Policy says which hosts and origins are allowed. Loopback ones always are.
 type Policy struct {
@@ -33,7 +31,7 @@ func NewPolicy(publicURL *url.URL, hosts, origins []string) (*Policy, error) {
 	p := &Policy{hosts: make(map[string]bool), origins: make(map[string]bool)}
 	if publicURL != nil {
 		p.hosts[strings.ToLower(publicURL.Hostname())] = true
-		p.origins[Of(publicURL)] = true
+		p.origins[weburl.Origin(publicURL)] = true
 	}
 	for _, host := range hosts {
 		if host == "" || strings.Contains(host, "/") || host != wildcard && strings.Contains(host, wildcard) {
@@ -50,14 +48,9 @@ func NewPolicy(publicURL *url.URL, hosts, origins []string) (*Policy, error) {
 		if err != nil || parsed.Scheme == "" || parsed.Host == "" || len(parsed.Path) > 1 || strings.Contains(origin, wildcard) {
 			return nil, fmt.Errorf("--allow-origin %q: give a scheme and host such as https://app.example.com, or *", origin)
 		}
-		p.origins[Of(parsed)] = true
+		p.origins[weburl.Origin(parsed)] = true
 	}
 	return p, nil
-}
-
-// Of spells a URL's origin as browsers do.
-func Of(u *url.URL) string {
-	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPorts[u.Scheme])
 }
 
 // Guard puts the policy in front of next, and adds the CORS headers. It leaves
@@ -109,25 +102,15 @@ func (p *Policy) GuardHost(next refusal.HandlerFunc) refusal.HandlerFunc {
 
 func (p *Policy) allowsHost(host string) bool {
 	parsed := url.URL{Host: strings.ToLower(host)}
-	name := parsed.Hostname()
-	return IsLoopback(name) || p.hosts[name] || p.hosts[parsed.Host] || p.hosts[wildcard]
+	return weburl.IsLoopback(&parsed) || p.hosts[parsed.Hostname()] || p.hosts[parsed.Host] || p.hosts[wildcard]
 }
 
 func (p *Policy) allowsOrigin(origin string) bool {
 	parsed, err := url.Parse(origin)
-	return p.origins[wildcard] || err == nil && (IsLoopback(parsed.Hostname()) || p.origins[Of(parsed)])
+	return p.origins[wildcard] || err == nil && (weburl.IsLoopback(parsed) || p.origins[weburl.Origin(parsed)])
 }
 
 func arrivedOnLoopback(r *http.Request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	return ok && local.IP.IsLoopback()
-}
-
-// IsLoopback reports whether a host name, with no port, stands for this machine.
-func IsLoopback(name string) bool {
-	if name == "localhost" {
-		return true
-	}
-	address, err := netip.ParseAddr(name)
-	return err == nil && address.IsLoopback()
 }

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 )
 
 // A Site is where clients find the edge. With no public URL, that is wherever
@@ -27,7 +27,7 @@ func NewSite(public *url.URL) Site {
 	if public == nil {
 		return Site{}
 	}
-	return Site{origin.Of(public), strings.TrimSuffix(strings.TrimRight(public.Path, "/"), streamable.MCPPath)}
+	return Site{weburl.Origin(public), strings.TrimSuffix(strings.TrimRight(public.Path, "/"), streamable.MCPPath)}
 }
 
 // Origin returns the scheme and host of the site's URLs.
@@ -39,7 +39,7 @@ func (s Site) Origin(r *http.Request) string {
 	if r.TLS != nil {
 		asked.Scheme = "https"
 	}
-	return origin.Of(asked)
+	return weburl.Origin(asked)
 }
 
 // URL returns the URL by which clients reach one of the edge's paths.
@@ -66,7 +66,7 @@ func cutPath(path, parent string) (rest string, ok bool) {
 // the site's. The site itself stands for /mcp, and both transports are alike.
 func (s Site) Endpoint(r *http.Request, resource string) (endpoint string, ok bool) {
 	u, err := url.Parse(resource)
-	if err != nil || u.User != nil || strings.Contains(resource, "#") || !s.isKnown(r) || origin.Of(u) != s.Origin(r) {
+	if err != nil || u.User != nil || strings.Contains(resource, "#") || !s.isKnown(r) || weburl.Origin(u) != s.Origin(r) {
 		return "", false
 	}
 	path, ok := cutPath(u.Path, s.prefix)
@@ -94,7 +94,7 @@ func (s Site) isKnown(r *http.Request) bool {
 	}
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
 	asked := url.URL{Host: r.Host}
-	return ok && local.IP.IsLoopback() && origin.IsLoopback(asked.Hostname()) && asked.Port() == strconv.Itoa(local.Port)
+	return ok && local.IP.IsLoopback() && weburl.IsLoopback(&asked) && asked.Port() == strconv.Itoa(local.Port)
 }
 
 // CheckAudience refuses a token that names its audiences, and not the endpoint

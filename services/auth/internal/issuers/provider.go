@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 )
 
 const (
@@ -54,9 +55,7 @@ func newProvider(issuer string, transport http.RoundTripper) (*provider, error) 
 
 // checkSecure refuses a URL at which someone on the way could swap the keys.
 func checkSecure(u *url.URL) error {
-	host := u.Hostname()
-	loopback := host == "localhost" || net.ParseIP(host).IsLoopback()
-	if u.Scheme == "https" && host != "" || u.Scheme == "http" && loopback {
+	if u.Scheme == "https" && u.Hostname() != "" || u.Scheme == "http" && weburl.IsLoopback(u) {
 		return nil
 	}
 	return errors.New("it must be an https URL, or http on loopback")
