@@ -45,7 +45,7 @@ func Parse(data []byte) (Message, error) {
 			return Message{}, Errorf(CodeInvalidRequest, "a JSON-RPC message must be a JSON object")
 		}
 	}
-	if errors.Is(err, ErrAmbiguous) {
+	if errors.Is(err, ErrAmbiguous) || errors.Is(err, errTooManyMembers) {
 		return Message{}, Errorf(CodeInvalidRequest, "%v", err)
 	}
 	if err != nil {

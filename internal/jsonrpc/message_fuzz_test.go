@@ -30,8 +30,8 @@ func FuzzParse(f *testing.F) {
 		messages, err := ParseAll(data)
 		if err != nil {
 			refusal, ok := errors.AsType[*Error](err)
-			if !ok || (refusal.Code == CodeParse) == json.Valid(data) {
-				t.Fatalf("got %#v for JSON whose validity is %v", err, json.Valid(data))
+			if !ok || refusal.Code == CodeParse && json.Valid(data) {
+				t.Fatalf("got %#v", err)
 			}
 			if reply := NewError(nil, refusal).Encode(); !json.Valid(reply) {
 				t.Fatalf("the refusal is not JSON: %s", reply)

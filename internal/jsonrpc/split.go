@@ -16,6 +16,12 @@ import (
 // fewMembers is how many names are compared one by one, which spares a map.
 const fewMembers = 16
 
+// maxMembers bounds what splitting costs, which for short members is many times
+// their size. Objects that are only carried, such as arguments, may have more.
+const maxMembers = 4096
+
+var errTooManyMembers = fmt.Errorf("an object has more than the limit of %d members", maxMembers)
+
 // ErrAmbiguous marks an object that two parsers could read differently.
 var ErrAmbiguous = errors.New("ambiguous member")
 
@@ -79,6 +85,9 @@ func (s *splitter) object(path []string) (Object, error) {
 	}
 	members := make([]member, 0, 8) // on the stack
 	for s.decoder.PeekKind() != '}' {
+		if len(members) == maxMembers {
+			return Object{}, errTooManyMembers
+		}
 		m, err := s.member(path)
 		if err != nil {
 			return Object{}, err

@@ -45,3 +45,29 @@ func TestARepeatedNameIsFoundAmongFewOrMany(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyObjectsThatAreSplitHaveALimitOfMembers(t *testing.T) {
+	members := func(count int) string {
+		var text strings.Builder
+		for i := range count {
+			fmt.Fprintf(&text, `,"%d":0`, i)
+		}
+		return text.String()
+	}
+	for layout, room := range map[string]int{
+		`{"jsonrpc":"2.0","method":"a"%s}`:                            maxMembers - 2,
+		`{"jsonrpc":"2.0","method":"a","params":{"a":0%s}}`:           maxMembers - 1,
+		`{"jsonrpc":"2.0","method":"a","params":{"_meta":{"a":0%s}}}`: maxMembers - 1,
+	} {
+		if _, err := Parse(fmt.Appendf(nil, layout, members(room))); err != nil {
+			t.Errorf("%s at the limit: %v", layout, err)
+		}
+		_, err := Parse(fmt.Appendf(nil, layout, members(room+1)))
+		if refusal, ok := errors.AsType[*Error](err); !ok || refusal.Code != CodeInvalidRequest || !strings.Contains(refusal.Message, "4096 members") {
+			t.Errorf("%s over the limit: %v", layout, err)
+		}
+	}
+	if _, err := Parse(fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"a","params":{"arguments":{"a":0%s}}}`, members(maxMembers))); err != nil {
+		t.Errorf("arguments: %v", err)
+	}
+}
