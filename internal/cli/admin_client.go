@@ -70,11 +70,27 @@ func (c *adminClient) url(segments ...string) *url.URL {
 	return u
 }
 
-// page returns the URL of one page of a list.
-func (c *adminClient) page(list, token string) *url.URL {
-	u := c.url(list)
-	u.RawQuery = url.Values{"pageSize": {"1000"}, "pageToken": {token}}.Encode()
-	return u
+// A page is a pointer to the response of a list.
+type page[T any] interface {
+	*T
+	proto.Message
+	GetNextPageToken() string
+}
+
+// listAll returns every page of a list, merged into one.
+func listAll[T any, P page[T]](ctx context.Context, c *adminClient, list string) (P, error) {
+	all, target := P(new(T)), c.url(list)
+	for token := ""; ; {
+		target.RawQuery = url.Values{"pageSize": {"1000"}, "pageToken": {token}}.Encode()
+		next := P(new(T))
+		if err := c.call(ctx, http.MethodGet, target, nil, next); err != nil {
+			return nil, err
+		}
+		proto.Merge(all, next)
+		if token = next.GetNextPageToken(); token == "" {
+			return all, nil
+		}
+	}
 }
 
 // call sends request, which may be nil, and reads the answer into response.

@@ -43,14 +43,11 @@ func clientCreateCommand() *cobra.Command {
 }
 
 func listClients(ctx context.Context, c *adminClient, _ []string) error {
-	var clients []*authv1.Client
-	for next, more := "", true; more; more = next != "" {
-		var page authv1.ListClientsResponse
-		if err := c.call(ctx, http.MethodGet, c.page("clients", next), nil, &page); err != nil {
-			return err
-		}
-		clients, next = append(clients, page.GetClients()...), page.GetNextPageToken()
+	list, err := listAll[authv1.ListClientsResponse](ctx, c, "clients")
+	if err != nil {
+		return err
 	}
+	clients := list.GetClients()
 	slices.SortFunc(clients, func(a, b *authv1.Client) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
 
 	rows := [][]string{{"ID", "NAME", "TYPE", "REGISTERED BY", "REDIRECT URIS", "EXPIRES"}}

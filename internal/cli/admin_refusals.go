@@ -91,9 +91,3 @@ func refusalsCaptureCommand() *cobra.Command {
 	duration.add(cmd.Flags(), &length, "for", "15m", "how long until capture switches itself off")
 	return cmd
 }
-
-func (p *printer) warn(warnings []string) {
-	for _, warning := range warnings {
-		fmt.Fprintln(p.notes, printable(warning))
-	}
-}

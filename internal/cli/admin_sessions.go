@@ -29,28 +29,23 @@ func sessionsCommand() *cobra.Command {
 func handleOf(idOrHandle string) string { return string(ident.ResolveHandle(idOrHandle)) }
 
 func listSessions(ctx context.Context, c *adminClient, _ []string) error {
-	var all adminv1.ListSessionsResponse
-	for next, more := "", true; more; more = next != "" {
-		var page adminv1.ListSessionsResponse
-		if err := c.call(ctx, http.MethodGet, c.page("sessions", next), nil, &page); err != nil {
-			return err
-		}
-		all.Sessions, next = append(all.Sessions, page.GetSessions()...), page.GetNextPageToken()
-		all.UnreachableShards = append(all.UnreachableShards, page.GetUnreachableShards()...)
+	list, err := listAll[adminv1.ListSessionsResponse](ctx, c, "sessions")
+	if err != nil {
+		return err
 	}
-	all.UnreachableShards = slices.Compact(slices.Sorted(slices.Values(all.GetUnreachableShards())))
-	for _, name := range all.GetUnreachableShards() {
+	unreachable := slices.Compact(slices.Sorted(slices.Values(list.GetUnreachableShards())))
+	for _, name := range unreachable {
 		fmt.Fprintf(c.notes, "Shard %s did not answer, so its sessions are missing.\n", name)
 	}
 
 	rows := [][]string{{"HANDLE", "SUBJECT", "CLIENT", "PROTOCOL", "CREATED", "LAST SEEN"}}
-	for _, s := range all.GetSessions() {
+	for _, s := range list.GetSessions() {
 		rows = append(rows, []string{
 			s.GetHandle(), s.GetUser().GetSubject(), clientName(s), s.GetHandshake().GetProtocolVersion(),
 			when(s.GetCreatedAt()), when(s.GetLastSeenAt()),
 		})
 	}
-	return c.print(&all, rows...)
+	return c.print(&adminv1.ListSessionsResponse{Sessions: list.GetSessions(), UnreachableShards: unreachable}, rows...)
 }
 
 func clientName(s *sessionv1.Session) string {

@@ -51,14 +51,11 @@ func tokenCreateCommand() *cobra.Command {
 }
 
 func listTokens(ctx context.Context, c *adminClient, _ []string) error {
-	var tokens []*authv1.Token
-	for next, more := "", true; more; more = next != "" {
-		var page authv1.ListTokensResponse
-		if err := c.call(ctx, http.MethodGet, c.page("tokens", next), nil, &page); err != nil {
-			return err
-		}
-		tokens, next = append(tokens, page.GetTokens()...), page.GetNextPageToken()
+	list, err := listAll[authv1.ListTokensResponse](ctx, c, "tokens")
+	if err != nil {
+		return err
 	}
+	tokens := list.GetTokens()
 	slices.SortFunc(tokens, func(a, b *authv1.Token) int { return a.GetCreatedAt().AsTime().Compare(b.GetCreatedAt().AsTime()) })
 
 	rows := [][]string{{"ID", "SUBJECT", "SCOPES", "STATE", "SESSIONS", "LAST USED", "EXPIRES", "KIND", "CLIENT"}}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -20,12 +22,18 @@ type banner struct {
 	edge *edgeSettings
 	// createToken is the command that makes another token, less --admin.
 	createToken []string
+	// adminTokenPath is empty if the operator gave the admin token.
+	adminTokenPath string
 }
 
 func newBanner(flags *pflag.FlagSet, s *serveSettings) banner {
-	b := banner{edge: &s.edge, createToken: []string{"holdfast", "token", "create", "--subject", "NAME"}}
+	// The program may be off the PATH, or have the name of a user's own.
+	b := banner{edge: &s.edge, createToken: []string{os.Args[0], "token", "create", "--subject", "NAME"}}
 	if flags.Changed("data") {
 		b.createToken = append(b.createToken, "--data", s.dir)
+	}
+	if !s.adminToken.given() {
+		b.adminTokenPath = filepath.Join(s.dir, adminTokenFile)
 	}
 	return b
 }
@@ -61,6 +69,10 @@ func (b banner) print(p *process, out io.Writer, authAddress, url string, admin 
 	if b.edge.config.OAuth {
 		signIn = "A client that signs in with OAuth needs only the URL. Its consent page asks for the token.\n\n"
 	}
+	console := adminURL + "/"
+	if b.adminTokenPath != "" {
+		console += "\nSign in there with the admin token, which is in " + b.adminTokenPath
+	}
 	_, err := fmt.Fprintf(out, `
 Holdfast is ready.
 
@@ -71,9 +83,9 @@ To connect Claude Code:
 
   claude mcp add --transport http holdfast %s%s
 
-%sThe console is at %s/
+%sThe console is at %s
 
-`, url, note, shellescape.Quote(url), header, signIn, adminURL)
+`, url, note, shellescape.Quote(url), header, signIn, console)
 	return err
 }
 

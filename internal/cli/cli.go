@@ -52,10 +52,12 @@ func newRoot(options Options) *cobra.Command {
 		Short: "Put any MCP server on the network and keep its clients connected",
 		Long: "Holdfast puts any MCP server on the network and keeps its clients connected.\n\n" +
 			"Each flag is also an environment variable: --session-ttl is HOLDFAST_SESSION_TTL.",
+		Version:           fmt.Sprintf("%s %s %s/%s", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
+	root.Flags().Bool("version", false, "print the version")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w (see %s --help)", err, cmd.CommandPath())
 	})
@@ -65,9 +67,7 @@ func newRoot(options Options) *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "holdfast %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "holdfast", root.Version) },
 	})
 	addCompletions(root)
 	return root

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -115,5 +116,34 @@ func TestRevokeKeepsItsArgumentOutOfTheURL(t *testing.T) {
 		if got, want := <-requests, "/v1/token-revocations "+given; got != want {
 			t.Errorf("sent %q, want %q", got, want)
 		}
+	}
+}
+
+func TestListsFollowTheirPages(t *testing.T) {
+	admin := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.WriteString(w, map[string]string{
+			"":     `{"sessions": [{"handle": "one"}], "unreachableShards": ["b"], "nextPageToken": "more"}`,
+			"more": `{"sessions": [{"handle": "two"}], "unreachableShards": ["b"]}`,
+		}[r.FormValue("pageToken")])
+	}))
+	defer admin.Close()
+	var printed strings.Builder
+	root := newRoot(Options{})
+	root.SetOut(&printed)
+	root.SetErr(io.Discard)
+	root.SetArgs([]string{"sessions", "list", "--json", "--admin", admin.URL, "--admin-token", "t"})
+	if err := root.ExecuteContext(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	var list struct {
+		Sessions          []struct{ Handle string }
+		UnreachableShards []string
+		NextPageToken     string
+	}
+	if err := json.Unmarshal([]byte(printed.String()), &list); err != nil {
+		t.Fatal(err)
+	}
+	if got, want := fmt.Sprint(list), "{[{one} {two}] [b] }"; got != want {
+		t.Errorf("listed %s, want %s", got, want)
 	}
 }

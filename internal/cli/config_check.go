@@ -43,7 +43,7 @@ func (s *serverSet) check(cmd *cobra.Command, file *config.File) error {
 func serverKind(server dispatch.Server) string {
 	switch {
 	case server.Linked != nil:
-		return "linked"
+		return "go"
 	case server.Command != "":
 		return "stdio"
 	default:

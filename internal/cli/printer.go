@@ -43,6 +43,12 @@ func (p *printer) print(response proto.Message, rows ...[]string) error {
 	return table.Flush()
 }
 
+func (p *printer) warn(warnings []string) {
+	for _, warning := range warnings {
+		fmt.Fprintln(p.notes, printable(warning))
+	}
+}
+
 func asJSON(response proto.Message) (jsonrpc.Object, error) {
 	text, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(response)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/edge"
 	"github.com/holdfast-mcp/holdfast/internal/certs"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
@@ -35,7 +36,10 @@ func (s *edgeSettings) addFlags(flags *pflag.FlagSet) {
 	size.add(flags, &s.config.MaxBodyBytes, "max-body", "16MiB", "the largest request body")
 	count.add(flags, &s.config.MaxJSONDepth, "max-json-depth", "512", "how deeply a request's JSON may nest")
 	count.add(flags, &s.config.MaxBatch, "max-batch", "100", "how many messages a JSON-RPC batch may hold")
-	addLimitFlags(flags, &s.config)
+	rate.add(flags, &s.config.RateLimit, "rate-limit", ratelimit.Off, "how many requests a user may make, such as 600/m")
+	rate.add(flags, &s.config.AnonymousRateLimit, "anonymous-rate-limit", "600/m", "how often an address may call each endpoint that needs no token, or send an unknown one")
+	count.add(flags, &s.config.MaxSessionlessCalls, "max-sessionless-calls", "4096", "how many calls a user may have open outside sessions")
+	networks.add(flags, &s.config.TrustedProxies, "trusted-proxy", "", "the proxies whose X-Forwarded-For is believed")
 }
 
 func parseHeartbeat(text string) (time.Duration, error) {

@@ -11,6 +11,7 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/redact"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
@@ -102,6 +103,11 @@ func (p *peers) addAuthFlag(flags *pflag.FlagSet) {
 
 func (p *peers) addShardsFlag(flags *pflag.FlagSet) {
 	shardList.add(flags, &p.shards, "shards", "", "where the session shards are; a group is NAME=A+B+C")
+}
+
+func addRaftFlags(flags *pflag.FlagSet, id *string, peers *[]replica.Peer) {
+	flags.StringVar(id, "raft-id", "", "this member's `ID` in --raft-peers")
+	peerList.add(flags, peers, "raft-peers", "", "run as a member of a group: every member, this one too, at its gRPC port")
 }
 
 func required(flags *pflag.FlagSet, name string) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,6 +16,8 @@ import (
 	"github.com/spf13/pflag"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/ratelimit"
+	"github.com/holdfast-mcp/holdfast/internal/replica"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
@@ -32,10 +35,13 @@ var (
 	duration = kind[time.Duration]{"DURATION", parseDuration}
 	httpURL  = kind[*url.URL]{"URL", parseURL}
 	folder   = kind[string]{"FOLDER", parseFolder}
+	rate     = kind[string]{"RATE", checkRate}
 
 	addressList = kind[[]string]{"HOST:PORT,…", listOf(parseAddress)}
 	members     = kind[string]{"HOST:PORT,…", parseMembers}
 	shardList   = kind[[]*clusterv1.Shard]{"NAME=ADDR,…", parseShards}
+	peerList    = kind[[]replica.Peer]{"ID=ADDR,…", replica.ParsePeers}
+	networks    = kind[[]netip.Prefix]{"CIDR,…", listOf(parseNetwork)}
 )
 
 // add defines a flag of this kind. Its default is given as a user would type it.
@@ -167,6 +173,23 @@ func parseFolder(text string) (string, error) {
 		return "", errors.New("want the path of a folder")
 	}
 	return text, nil
+}
+
+func checkRate(text string) (string, error) {
+	_, err := ratelimit.ParseRate(text)
+	return text, err
+}
+
+func parseNetwork(text string) (netip.Prefix, error) {
+	if address, err := netip.ParseAddr(text); err == nil {
+		address = address.Unmap()
+		return netip.PrefixFrom(address, address.BitLen()), nil
+	}
+	network, err := netip.ParsePrefix(text)
+	if err != nil {
+		return netip.Prefix{}, fmt.Errorf("%q is not an IP address, or a network such as 10.0.0.0/8", text)
+	}
+	return network, nil
 }
 
 func parseShardName(text string) (string, error) { return text, shard.CheckName(text) }
