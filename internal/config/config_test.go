@@ -145,6 +145,9 @@ func TestErrorsGiveTheFileLineAndKey(t *testing.T) {
 		{inFile(`"command": "c", "disabled": "maybe"`), "s.disabled: want true or false"},
 		{inFile(`"command": "c", "timeout": -1`), "s.timeout: want milliseconds"},
 		{inFile(`"command": "c", "timeout": 1e30`), "s.timeout: want milliseconds"},
+		{inFile(`"url": "http://:80"`), "s.url: want a URL"},
+		{inFile(`"url": "http://a", "type": "sse", "era": "modern"`), "cannot carry"},
+		{inFile(`"url": "http://a", "headers": {"mcp-session-id": "1"}`), "s.headers.mcp-session-id: this header cannot be configured"},
 		{inFile(`"url": "http://a/${KEY}"`), "s.url: want a URL"},
 		{inFile(`"url": "http://a", "headers": {"A": "${KEY}"}`), "s.headers.A: a header cannot hold a line break"},
 	} {
@@ -178,11 +181,18 @@ func TestWarnings(t *testing.T) {
 		`"tools": {"t": {"tsak": 1}}`: `did you mean "task"?`,
 		`"timeout": 60`:               `read as "60s"`,
 		`"timeout": 3000`:             `read as "3000ms"`,
-		`"includeTools": []`:          "leaves every tool in",
+		`"includeTools": []`:          "none of the server's tools",
 		`"prefix": "a."`:              "some clients refuse",
 	} {
 		if _, got, err := load("f.json", inFile(`"command": "c", `+keys)); err != nil || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, %v, want %q", keys, got, err, want)
 		}
+	}
+}
+
+func TestAnEmptyIncludeToolsIsNotAMissingOne(t *testing.T) {
+	servers, _, err := load("f.json", inFile(`"command": "c", "includeTools": []`))
+	if err != nil || servers[0].IncludeTools == nil {
+		t.Errorf("got %+v, %v", servers, err)
 	}
 }

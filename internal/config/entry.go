@@ -85,6 +85,9 @@ func readEntry(v value, keys []value, vars variables, defaults Defaults) Server 
 	if e.declared != anyKind && actual != anyKind && e.declared != actual {
 		v.fail(`its "type" needs a %q, not a %q`, e.declared, actual)
 	}
+	if e.Era == "modern" && e.Transport == "sse" {
+		v.fail(`the "type" sse cannot carry the "era" modern`)
+	}
 	if e.perUser && e.Isolation == "shared" {
 		v.fail(`${holdfast.user} needs "isolation" to be user or session: a shared server has no one user`)
 	}
@@ -159,11 +162,23 @@ func (e *entry) readURL(v value) {
 	const someone = "~user"
 	switch u, err := url.Parse(strings.ReplaceAll(e.URL, e.vars.user, someone)); {
 	case !ok:
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		v.fail("want a URL that starts with http:// or https://") // err would show the URL
 	case strings.Contains(u.Host, someone):
 		v.fail("${holdfast.user} may be in the URL's path or query, but not in its host")
 	}
+}
+
+// reservedHeaders are Holdfast's to set, but for the idempotency keys: given one,
+// net/http would repeat a POST whose connection broke.
+var reservedHeaders = []string{
+	"Mcp-Session-Id", "Last-Event-Id", "Holdfast-Subject", "Holdfast-Issuer", "Holdfast-Scopes",
+	"Idempotency-Key", "X-Idempotency-Key",
+}
+
+// IsReservedHeader reports whether a server's settings may not have a header.
+func IsReservedHeader(name string) bool {
+	return slices.Contains(reservedHeaders, http.CanonicalHeaderKey(name))
 }
 
 func (e *entry) readHeaders(v value) {
@@ -176,6 +191,8 @@ func (e *entry) readHeaders(v value) {
 			member.fail("this cannot be the name of a header")
 		case !httpguts.ValidHeaderFieldValue(strings.ReplaceAll(text, e.vars.user, "user")):
 			member.fail("a header cannot hold a line break or a control character")
+		case IsReservedHeader(member.name):
+			member.fail("this header cannot be configured")
 		case e.Headers.Values(member.name) != nil:
 			member.fail("the header is given twice")
 		}
@@ -237,8 +254,9 @@ func (e *entry) readPrefix(v value) {
 	}
 }
 
+// readIncludeTools keeps an empty list apart from none.
 func (e *entry) readIncludeTools(v value) {
-	if e.IncludeTools = v.texts(); len(e.IncludeTools) == 0 {
-		v.warn(`an empty list leaves every tool in: to have none, set "disabled"`)
+	if e.IncludeTools = append([]string{}, v.texts()...); len(e.IncludeTools) == 0 {
+		v.warn("the list is empty, so none of the server's tools is served")
 	}
 }

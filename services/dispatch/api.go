@@ -20,8 +20,6 @@ import (
 // edge like a dispatcher that is down.
 const deliverTimeout = 3 * time.Second
 
-const methodInitialized = "notifications/initialized"
-
 var errNoHandle = fault.New(fault.Invalid, "the session is not named by its handle")
 
 // api is DispatchService, kept out of the Service's exported methods.
@@ -87,7 +85,7 @@ func (a api) Deliver(ctx context.Context, request *dispatchv1.DeliverRequest) (*
 }
 
 func (s *Service) notify(ctx context.Context, session, endpoint string, notification jsonrpc.Message) error {
-	if notification.Method == methodInitialized {
+	if notification.Method == protocol.MethodInitialized {
 		return s.noteInitialized(ctx, session, endpoint)
 	}
 	caller := rpc.CallerFrom(ctx)

@@ -124,7 +124,7 @@ func (s *Service) answer(ctx context.Context, response upstream.Outgoing) {
 }
 
 func (x *exchange) decide(policy tasks.Policy) (after time.Duration, adopt bool, err error) {
-	return policy.Decide(x.request.TakesTasks && x.request.Message.Method == "tools/call", x.request.IsRetry())
+	return policy.Decide(x.request.TakesTasks && x.request.Message.Method == protocol.MethodCallTool, x.request.IsRetry())
 }
 
 // relay sends a round's messages until it ends, asks something or becomes a task.

@@ -50,6 +50,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 	connections := s.pools.NewPool(pool.Config{
 		Name:         settings.Name,
 		Server:       secrets.Guard(server),
+		Prefix:       settings.Prefix,
 		Stdio:        settings.Command != "",
 		Scope:        scopes[settings.Isolation],
 		ForwardRoots: settings.ForwardRoots,

@@ -55,7 +55,7 @@ type Server struct {
 	// ForwardRoots offers clients' roots to a Command, which may take them for
 	// folders on this host.
 	ForwardRoots bool
-	// IncludeTools, unless it is empty, names the only tools that are served.
+	// IncludeTools, unless it is nil, names the only tools that are served.
 	// ExcludeTools are never served. Both go by the server's own names.
 	IncludeTools, ExcludeTools []string
 	// Scopes are all needed to see or use anything of the server.

@@ -279,9 +279,9 @@ func TestScopesOfASharedServersPagesAndTasks(t *testing.T) {
 	stack.Output(audit).Await(t, `"target":"s__pid"`, `"arguments":{"text":"noted"}`)
 
 	full.Open().Post(wire.RPC("tools/call", `{"name":"s__raw","arguments":{"result":{"task":{"taskId":"t1"}}},"task":{}}`)).Want(http.StatusOK)
-	for _, path := range []string{"/mcp", "/mcp/s"} {
-		wantScopeChallenge(t, bare.At(path).Open().Post(wire.RPC("tasks/result", `{"taskId":"t1"}`)), "write")
-		if got := full.At(path).Open().Post(wire.RPC("tasks/result", `{"taskId":"t1"}`)).Body; !strings.Contains(got, "finished") {
+	for path, task := range map[string]string{"/mcp": `{"taskId":"s__t1"}`, "/mcp/s": `{"taskId":"t1"}`} {
+		wantScopeChallenge(t, bare.At(path).Open().Post(wire.RPC("tasks/result", task)), "write")
+		if got := full.At(path).Open().Post(wire.RPC("tasks/result", task)).Body; !strings.Contains(got, "finished") {
 			t.Errorf("%s with the scope: got %s", path, got)
 		}
 	}

@@ -238,3 +238,24 @@ func TestReloadKeepsSessionsAndCallsInFlight(t *testing.T) {
 		return !slices.Contains(running, pids["changed"]) && !slices.Contains(running, pids["removed"])
 	})
 }
+
+func TestMergedServersMayChooseTheSameTaskID(t *testing.T) {
+	t.Parallel()
+	a, b := stack.NewFixture(t), stack.NewFixture(t)
+	config := stack.NewConfig(t, stack.Servers{"a": stack.Child(a.Command(t)...), "b": stack.Child(b.Command(t)...)})
+	session := stack.Serve(t, stack.Options{Config: config}).User(t, "alice").Open()
+	want := func(method, params, result string) {
+		t.Helper()
+		if reply := session.Post(wire.RPC(method, params)).Reply(); string(reply.Result) != result {
+			t.Errorf("%s: got %s, want %s", method, reply.Raw, result)
+		}
+	}
+	for _, prefix := range []string{"a__", "b__"} {
+		want("tools/call", `{"name":"`+prefix+`raw","arguments":{"result":{"task":{"taskId":"t1"}}},"task":{}}`, `{"task":{"taskId":"`+prefix+`t1"}}`)
+	}
+	want("tasks/list", `{}`, `{"tasks":[{"taskId":"a__t1","status":"working"},{"taskId":"b__t1","status":"working"}]}`)
+	want("tasks/cancel", `{"taskId":"b__t1"}`, `{"taskId":"b__t1","status":"cancelled"}`)
+	if atA, atB := a.Journal.Lines("tasks/cancel"), b.Journal.Lines("tasks/cancel", `{"taskId":"t1"}`); len(atA) != 0 || len(atB) != 1 {
+		t.Errorf("a got %q and b got %q, want only b to get its own id", atA, atB)
+	}
+}

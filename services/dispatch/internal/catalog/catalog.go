@@ -60,11 +60,6 @@ type pageKey struct {
 	changes int
 }
 
-type page struct {
-	response jsonrpc.Message
-	fetched  time.Time
-}
-
 // New returns a Catalog of the server behind p.
 func New(lifetime context.Context, p *pool.Pool, log *slog.Logger) *Catalog {
 	pages, _ := simplelru.NewLRU[pageKey, page](maxPages, nil) // fails only for size < 1
@@ -125,8 +120,8 @@ func (c *Catalog) List(call *client.Call, cursor jsonrpc.Value) (jsonrpc.Message
 	cached, ok := c.pages.Get(key)
 	v.listed[subject] = true
 	c.mu.Unlock()
-	if ok && time.Since(cached.fetched) < freshFor {
-		return cached.response, nil
+	if age := time.Since(cached.fetched); ok && age < cached.life() {
+		return cached.aged(age), nil
 	}
 
 	var params jsonrpc.Object
@@ -140,7 +135,7 @@ func (c *Catalog) List(call *client.Call, cursor jsonrpc.Value) (jsonrpc.Message
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(cursor)+len(response.Result()) <= maxPageBytes {
-		c.pages.Add(key, page{response: response, fetched: time.Now()})
+		c.pages.Add(key, newPage(response))
 	}
 	return response, nil
 }

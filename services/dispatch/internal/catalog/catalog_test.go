@@ -63,3 +63,20 @@ func TestPagesAreCachedUntilTheListChanges(t *testing.T) {
 		list(nil, "alpha")
 	})
 }
+
+func TestAPageLastsNoLongerThanItsServerSays(t *testing.T) {
+	for _, c := range []struct {
+		result, aged string
+		life         time.Duration
+	}{
+		{`{}`, `{}`, freshFor},
+		{`{"ttlMs":0}`, `{"ttlMs":0}`, freshFor},
+		{`{"ttlMs":3000}`, `{"ttlMs":2000}`, 3 * time.Second},
+		{`{"ttlMs":3600000}`, `{"ttlMs":3599000}`, freshFor},
+	} {
+		p := newPage(jsonrpc.NewResult(nil, jsonrpc.Value(c.result)))
+		if aged := string(p.aged(time.Second).Result()); aged != c.aged || p.life() != c.life {
+			t.Errorf("%s lasts %v and is %s a second later, want %v and %s", c.result, p.life(), aged, c.life, c.aged)
+		}
+	}
+}

@@ -13,6 +13,7 @@ import (
 	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/feed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
@@ -81,7 +82,7 @@ func (c *Call) Outgoing() jsonrpc.Message {
 // call. A modern client can be asked only in a result of these methods.
 func (c *Call) TakesQuestions() bool {
 	method := c.Request.Method
-	return !c.Client.Hello.Modern() || method == "tools/call" || method == "prompts/get" || method == "resources/read"
+	return !c.Client.Hello.Modern() || method == protocol.MethodCallTool || method == protocol.MethodGetPrompt || method == protocol.MethodReadResource
 }
 
 // StandIn returns a call of Holdfast's own for a client that said hello. It is

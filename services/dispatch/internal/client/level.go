@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 )
 
 var levelNames = []string{"", "debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
@@ -34,7 +35,7 @@ func (c *Client) SetLevel(level Level) {
 }
 
 func (c *Client) wants(message jsonrpc.Message) bool {
-	if message.Method != "notifications/message" {
+	if message.Method != protocol.MethodLog {
 		return true
 	}
 	params, _ := message.Params() // the client judges what has no known level

@@ -89,3 +89,9 @@ func (c *Client) Origin(uri string) (server string, ok bool) {
 	}
 	return c.origins.Get(uri)
 }
+
+// Within reports whether uri is the resource whole, or lies below it.
+func Within(uri, whole string) bool {
+	rest, ok := strings.CutPrefix(uri, whole)
+	return ok && (rest == "" || strings.HasSuffix(whole, "/") || rest[0] == '/' || rest[0] == '#')
+}

@@ -19,6 +19,9 @@ func (d Digest) Add(method string, result jsonrpc.Value) (sum Digest, next jsonr
 	for _, item := range items {
 		d += digestOf(item)
 	}
+	if isEmptyCursor(next) { // most clients stop at one
+		return d, nil
+	}
 	return d, next
 }
 

@@ -60,6 +60,12 @@ type Item struct {
 	Value jsonrpc.Value
 }
 
+// WithKey returns an item of a method's list under another key.
+func (i Item) WithKey(method, key string) Item {
+	members, _ := jsonrpc.ParseObject(i.Value) // its key was read from it
+	return Item{key, members.With(kinds[method].key, jsonrpc.Quote(key)).Encode()}
+}
+
 // A List has the items of all pages. It never changes, and the zero value is empty.
 type List struct {
 	Items  []Item
@@ -95,6 +101,9 @@ func (l *List) Matches(uri string) bool {
 
 // Collect follows a list through the pages that ask returns. A server that does
 // not know the method lists nothing.
+//
+// An empty cursor is a cursor, but some servers end their lists with one. So it is
+// followed, and the list ends there if it is refused or brings nothing new.
 func Collect(method string, ask func(params jsonrpc.Value) (jsonrpc.Message, error)) (*List, error) {
 	list, size := &List{byKey: make(map[string]jsonrpc.Value)}, 0
 	var params jsonrpc.Object
@@ -103,21 +112,25 @@ func Collect(method string, ask func(params jsonrpc.Value) (jsonrpc.Message, err
 		if err != nil {
 			return nil, err
 		}
-		if refusal, ok := errors.AsType[*jsonrpc.Error](response.Err()); ok && refusal.Code != jsonrpc.CodeMethodNotFound {
+		tentative := isEmptyCursor(params.Get("cursor"))
+		if refusal, ok := errors.AsType[*jsonrpc.Error](response.Err()); ok && refusal.Code != jsonrpc.CodeMethodNotFound && !tentative {
 			return nil, refusal
 		}
 		if size += len(response.Result()); size > maxBytes {
 			break
 		}
 		items, next := split(method, response.Result())
+		before := len(list.Items)
 		list.add(method, items)
-		if next == nil {
+		if next == nil || tentative && len(list.Items) == before {
 			return list, nil
 		}
 		params = params.With("cursor", next)
 	}
 	return nil, fmt.Errorf("%s is over the limit of %d pages or %d MiB", method, maxPages, maxBytes>>20)
 }
+
+func isEmptyCursor(cursor jsonrpc.Value) bool { return string(cursor) == `""` }
 
 func (l *List) add(method string, items []jsonrpc.Value) {
 	for _, item := range items {
@@ -128,12 +141,12 @@ func (l *List) add(method string, items []jsonrpc.Value) {
 	}
 }
 
-// Filter returns a page with only the items whose key it keeps.
-func Filter(method string, result jsonrpc.Value, keep func(key string) bool) jsonrpc.Value {
+// Filter returns a page with only the items that it keeps.
+func Filter(method string, result jsonrpc.Value, keep func(Item) bool) jsonrpc.Value {
 	items, _ := split(method, result)
 	var kept [][]byte
 	for _, item := range items {
-		if key, ok := keyOf(method, item); ok && keep(key) {
+		if key, ok := keyOf(method, item); ok && keep(Item{key, item}) {
 			kept = append(kept, item)
 		}
 	}
@@ -159,8 +172,8 @@ func keyOf(method string, item jsonrpc.Value) (string, bool) {
 func split(method string, result jsonrpc.Value) (items []jsonrpc.Value, next jsonrpc.Value) {
 	page, _ := jsonrpc.ParseObject(result) // an unreadable page has no items
 	_ = json.Unmarshal(page.Get(kinds[method].items), &items, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-	if cursor, _ := page.Text("nextCursor"); cursor != "" {
-		next = page.Get("nextCursor")
+	if cursor := page.Get("nextCursor"); cursor.Kind() == '"' {
+		next = cursor
 	}
 	return items, next
 }

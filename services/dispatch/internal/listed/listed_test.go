@@ -4,6 +4,8 @@ import (
 	"errors"
 	"testing"
 	"testing/synctest"
+
+	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
 
 const tools = "tools/list"
@@ -44,4 +46,26 @@ func TestMemorySavesOnlyWhatDiffers(t *testing.T) {
 			t.Errorf("saved %v, want the list forgotten", saved)
 		}
 	})
+}
+
+func TestCollectFollowsAnEmptyCursorWhileItLeadsOn(t *testing.T) {
+	const first = `{"tools":[{"name":"a"}],"nextCursor":""}`
+	for name, c := range map[string]struct {
+		second jsonrpc.Message
+		want   int
+	}{
+		"to another page":   {jsonrpc.NewResult(nil, []byte(`{"tools":[{"name":"b"}]}`)), 2},
+		"back to the start": {jsonrpc.NewResult(nil, []byte(first)), 1},
+		"to a refusal":      {jsonrpc.NewError(nil, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "bad cursor")), 1},
+	} {
+		list, err := Collect(tools, func(params jsonrpc.Value) (jsonrpc.Message, error) {
+			if string(params) == `{"cursor":""}` {
+				return c.second, nil
+			}
+			return jsonrpc.NewResult(nil, []byte(first)), nil
+		})
+		if err != nil || len(list.Items) != c.want {
+			t.Errorf("%s: got %+v, %v, want %d items", name, list, err, c.want)
+		}
+	}
 }

@@ -34,7 +34,7 @@ type View struct {
 // List returns the result of a list method, in one page and in order of key.
 func (v View) List(ctx context.Context, method string) jsonrpc.Value {
 	servers := v.Servers
-	if isNamed(method) {
+	if isPrefixed(method) {
 		servers = byPrefix(servers)
 	}
 	lists := gather(servers, func(server *roster.Server) *listed.List { return v.current(ctx, server, method) })
@@ -73,7 +73,7 @@ func (v View) join(method string, servers []*roster.Server, lists []*listed.List
 				continue
 			}
 			shown := v.Shows(server, method, item.Key)
-			if isNamed(method) {
+			if isPrefixed(method) {
 				item = prefixed(server, method, item)
 			}
 			if owner := owners[item.Key]; owner != nil {
@@ -91,17 +91,17 @@ func (v View) join(method string, servers []*roster.Server, lists []*listed.List
 
 func prefixed(server *roster.Server, method string, item listed.Item) listed.Item {
 	if server.Prefix != "" {
-		members, _ := jsonrpc.ParseObject(item.Value) // its key was read from it
-		item.Key = server.Prefix + item.Key
-		item.Value = members.With("name", jsonrpc.Quote(item.Key)).Encode()
+		item = item.WithKey(method, server.Prefix+item.Key)
 	}
-	if len(item.Key) > maxName {
+	if len(item.Key) > maxName && method != listed.Tasks {
 		server.Warn(fmt.Sprintf("%s: the name %.200q is longer than %d characters, which some clients refuse", method, item.Key, maxName))
 	}
 	return item
 }
 
-func isNamed(method string) bool { return method == listed.Tools || method == listed.Prompts }
+func isPrefixed(method string) bool {
+	return method == listed.Tools || method == listed.Prompts || method == listed.Tasks
+}
 
 // byPrefix puts longer prefixes first, so that no server takes a name from under another's.
 func byPrefix(servers []*roster.Server) []*roster.Server {

@@ -93,6 +93,15 @@ func nameOf(server *roster.Server) string {
 	return server.Name
 }
 
+func TestAnEmptyIncludeServesNoTool(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.add("a", "a__", "one")
+		r.add("b", "b__", "two")
+		r.Servers[0].Include = []string{}
+		r.wantTools("b__two")
+	})
+}
+
 func TestNamesGoToTheServerThatIsListedForThem(t *testing.T) {
 	withRig(t, func(r *rig) {
 		long := strings.Repeat("x", 60)

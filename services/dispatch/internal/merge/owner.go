@@ -82,17 +82,25 @@ func (v View) likeliest(ctx context.Context, uri string) *roster.Server {
 				!slices.ContainsFunc(v.catalogued(ctx, server, listed.Templates).Items, alike)
 		})
 	}
-	return only(servers)
+	if len(servers) != 1 {
+		return nil
+	}
+	return servers[0]
 }
 
-// Task returns the server that made a task, or else the only one that makes any, or nil.
+// Task returns the server of a task, or nil: of those whose prefix the id has, the
+// one that is known to have made it, or else the first that makes any.
 func (v View) Task(ctx context.Context, id string) *roster.Server {
+	v.Servers = slices.DeleteFunc(byPrefix(v.Servers), func(server *roster.Server) bool { return !strings.HasPrefix(id, server.Prefix) })
 	for _, server := range v.Servers {
-		if server.Pool.Join(v.Client).HasTask(v.Client, id) {
+		if server.Pool.Join(v.Client).HasTask(v.Client, id[len(server.Prefix):]) {
 			return server
 		}
 	}
-	return only(v.offering(ctx, listed.Tasks))
+	if servers := v.offering(ctx, listed.Tasks); len(servers) > 0 {
+		return servers[0]
+	}
+	return nil
 }
 
 // NoteOrigins remembers the URIs that a server's result shows the client, for Resource.
@@ -160,11 +168,4 @@ func (v View) offering(ctx context.Context, method string) (servers []*roster.Se
 		}
 	}
 	return servers
-}
-
-func only(servers []*roster.Server) *roster.Server {
-	if len(servers) != 1 {
-		return nil
-	}
-	return servers[0]
 }

@@ -67,7 +67,7 @@ func overLimit(rule *roster.Rule, wait time.Duration) error {
 // demands returns the scopes that a call needs, and the rule of its tool or nil.
 func demands(call *client.Call, at roster.Endpoint) (scopes []string, rule *roster.Rule) {
 	method, isModern := call.Request.Method, call.Client.Hello.Modern()
-	if at.Sole != nil && method != "ping" {
+	if at.Sole != nil && method != protocol.MethodPing {
 		scopes = at.Sole.Scopes
 	}
 	switch {
@@ -75,7 +75,7 @@ func demands(call *client.Call, at roster.Endpoint) (scopes []string, rule *rost
 		params, _ := call.Request.Params() // unreadable ones name no task
 		id, _ := params.Text("taskId")
 		return scope.Union(scopes, tasks.Scopes(id)), nil
-	case !at.Guarded(), method == "ping", call.Client.Stranger():
+	case !at.Guarded(), method == protocol.MethodPing, call.Client.Stranger():
 		return scopes, nil
 	case isModern && method == protocol.MethodListen && at.Sole == nil:
 		return listenerScopes(call, at), nil
@@ -84,7 +84,7 @@ func demands(call *client.Call, at roster.Endpoint) (scopes []string, rule *rost
 	if err != nil {
 		return scopes, nil // no one server gets it
 	}
-	if method == methodCallTool && to.server.Serves(to.tool) {
+	if method == protocol.MethodCallTool && to.server.Serves(to.tool) {
 		rule = to.server.Rule(to.tool)
 	}
 	return to.scopes(call), rule
@@ -93,7 +93,7 @@ func demands(call *client.Call, at roster.Endpoint) (scopes []string, rule *rost
 // scopes returns all that a call needs to reach its target.
 func (to target) scopes(call *client.Call) []string {
 	switch {
-	case call.Request.Method == methodCallTool && to.server.Serves(to.tool):
+	case call.Request.Method == protocol.MethodCallTool && to.server.Serves(to.tool):
 		return to.server.ToolScopes(to.tool)
 	case to.task != "":
 		return scope.Union(to.server.Scopes, to.server.Pool.Join(call.Client).TaskScopes(to.task))

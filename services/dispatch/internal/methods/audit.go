@@ -7,14 +7,15 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 )
 
 // audited has, for each method that leaves a record, the param that names its target.
 var audited = map[string]string{
-	methodCallTool:   "name",
-	"prompts/get":    "name",
-	"resources/read": "uri",
+	protocol.MethodCallTool:     "name",
+	protocol.MethodGetPrompt:    "name",
+	protocol.MethodReadResource: "uri",
 }
 
 // checkRecordable refuses a call whose record might not name what the server runs.

@@ -59,7 +59,7 @@ func filter(view merge.View, server *roster.Server, method string, page jsonrpc.
 	if page.IsError() || !byItem && scope.Covers(view.Scopes, server.Scopes) {
 		return page
 	}
-	return page.WithResult(listed.Filter(method, page.Result(), func(key string) bool { return view.Shows(server, method, key) }))
+	return page.WithResult(listed.Filter(method, page.Result(), func(item listed.Item) bool { return view.Shows(server, method, item.Key) }))
 }
 
 func (t *Table) listTasks(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	sessionv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/session/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
@@ -20,33 +19,31 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
-const methodCallTool = "tools/call"
-
 // A handler returns a response under any id. The call puts the client's back.
 type handler func(*Table, *client.Call, roster.Endpoint) (jsonrpc.Message, error)
 
 // requests has the handlers. A method that is not here is forwarded.
 var requests = map[string]handler{
 	protocol.MethodInitialize: (*Table).initialize,
-	"ping":                    (*Table).ping,
+	protocol.MethodPing:       (*Table).ping,
 	// A client that tries a later era first falls back to initialize on this.
-	"server/discover": (*Table).notFound,
+	protocol.MethodDiscover: (*Table).notFound,
 
-	"tools/list":   (*Table).list,
-	methodCallTool: (*Table).forward,
+	"tools/list":            (*Table).list,
+	protocol.MethodCallTool: (*Table).forward,
 
-	"resources/list":           (*Table).list,
-	"resources/templates/list": (*Table).list,
-	"resources/read":           (*Table).forward,
-	"resources/subscribe":      (*Table).subscribe,
-	"resources/unsubscribe":    (*Table).unsubscribe,
+	"resources/list":            (*Table).list,
+	"resources/templates/list":  (*Table).list,
+	protocol.MethodReadResource: (*Table).forward,
+	protocol.MethodSubscribe:    (*Table).subscribe,
+	protocol.MethodUnsubscribe:  (*Table).unsubscribe,
 
-	"prompts/list": (*Table).list,
-	"prompts/get":  (*Table).forward,
+	"prompts/list":           (*Table).list,
+	protocol.MethodGetPrompt: (*Table).forward,
 
-	"completion/complete": (*Table).forward,
-	"logging/setLevel":    (*Table).setLevel,
-	"tasks/list":          (*Table).listTasks,
+	"completion/complete":   (*Table).forward,
+	protocol.MethodSetLevel: (*Table).setLevel,
+	"tasks/list":            (*Table).listTasks,
 }
 
 var emptyResult = jsonrpc.NewResult(nil, jsonrpc.Value("{}"))
@@ -69,7 +66,7 @@ type Table struct {
 // Handle runs a call to its end.
 func (t *Table) Handle(call *client.Call) {
 	at, err := t.Roster.Load().Endpoint(call.Client.Endpoint)
-	if err != nil && call.Request.Method != "ping" {
+	if err != nil && call.Request.Method != protocol.MethodPing {
 		t.finish(call, jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err))
 		return
 	}
@@ -88,7 +85,7 @@ func handlerOf(call *client.Call) handler {
 	}
 	handle, known := requests[method]
 	switch {
-	case call.Client.Stranger() && method != protocol.MethodInitialize && method != "ping":
+	case call.Client.Stranger() && method != protocol.MethodInitialize && method != protocol.MethodPing:
 		return (*Table).tooEarly
 	case known:
 		return handle
@@ -136,7 +133,7 @@ func (t *Table) forward(call *client.Call, at roster.Endpoint) (jsonrpc.Message,
 // takesToolError reports whether a call still waits for a tool's result.
 func takesToolError(call *client.Call) bool {
 	params, _ := call.Request.Params() // read once already
-	return call.Request.Method == methodCallTool && params.Get("task") == nil && call.Context().Err() == nil
+	return call.Request.Method == protocol.MethodCallTool && params.Get("task") == nil && call.Context().Err() == nil
 }
 
 // toolError is shown to the model, which can then do without the server.
@@ -183,114 +180,4 @@ func (t *Table) greeting(call *client.Call, at roster.Endpoint, hello handshake.
 		return at.Sole.Catalog.Greeting(call, hello)
 	}
 	return merge.Greeting(call.Context(), at.OpenTo(call.Caller.GetScopes()), hello, t.Info), nil
-}
-
-func (t *Table) subscribe(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
-	uri, err := textParam(call, "uri")
-	if err != nil {
-		return jsonrpc.Message{}, err
-	}
-	if call.Client.Session == "" {
-		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeRefused, "a subscription needs a session to deliver its updates to")
-	}
-	server, link, err := route(call, at)
-	if err != nil {
-		return jsonrpc.Message{}, err
-	}
-	subscription := client.Subscription{Server: server.Name, URI: uri}
-	before := call.Client.Subscribed(subscription)
-	response, err := link.Subscribe(call, uri)
-	if err != nil || response.IsError() || before {
-		return response, err
-	}
-	if err = t.record(call, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_Subscribe{Subscribe: subscription.Record()}}); err != nil {
-		call.Client.SetSubscribed(subscription, false)
-		link.Reconcile(call.Context())
-	}
-	return response, err
-}
-
-func (t *Table) unsubscribe(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
-	uri, err := textParam(call, "uri")
-	if err != nil {
-		return jsonrpc.Message{}, err
-	}
-	for _, subscription := range call.Client.Subscriptions() {
-		if subscription.URI != uri {
-			continue
-		}
-		change := &sessionv1.UpdateSessionRequest_Unsubscribe{Unsubscribe: subscription.Record()}
-		if err := t.record(call, &sessionv1.UpdateSessionRequest{Change: change}); err != nil {
-			return jsonrpc.Message{}, err
-		}
-		call.Client.SetSubscribed(subscription, false)
-	}
-	reconcile(call, at)
-	return emptyResult, nil
-}
-
-func (t *Table) setLevel(call *client.Call, at roster.Endpoint) (jsonrpc.Message, error) {
-	name, err := textParam(call, "level")
-	if err != nil {
-		return jsonrpc.Message{}, err
-	}
-	level := client.ParseLevel(name)
-	if level == client.NoLevel {
-		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%.40q is not a log level", name)
-	}
-	if err := t.record(call, &sessionv1.UpdateSessionRequest{Change: &sessionv1.UpdateSessionRequest_LogLevel{LogLevel: name}}); err != nil {
-		return jsonrpc.Message{}, err
-	}
-	call.Client.SetLevel(level)
-	reconcile(call, at)
-	return emptyResult, nil
-}
-
-// reconcile tells the running servers of a client's wishes. It waits for none of several.
-func reconcile(call *client.Call, at roster.Endpoint) {
-	if at.Sole != nil {
-		at.Sole.Pool.Join(call.Client).Reconcile(call.Context())
-		return
-	}
-	for _, server := range at.Servers {
-		server.Pool.Join(call.Client).ReconcileSoon()
-	}
-}
-
-// record makes a setting outlive this dispatcher, if the caller has a session.
-func (t *Table) record(call *client.Call, change *sessionv1.UpdateSessionRequest) error {
-	if call.Client.Session == "" {
-		return nil
-	}
-	if err := t.Home.Update(call.Context(), call.Client.Session, change); err != nil {
-		return jsonrpc.Errorf(jsonrpc.CodeRefused, "%s was not stored: %v", call.Request.Method, err)
-	}
-	return nil
-}
-
-func paramsOf(call *client.Call) (jsonrpc.Object, error) {
-	params, err := call.Request.Params()
-	if err != nil {
-		return params, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
-	}
-	return params, nil
-}
-
-func textParam(call *client.Call, name string) (string, error) {
-	params, err := paramsOf(call)
-	if err != nil {
-		return "", err
-	}
-	return text(call, params, name)
-}
-
-func text(call *client.Call, holder jsonrpc.Object, name string) (string, error) {
-	if holder.Get(name).Kind() != '"' {
-		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%s needs a %q string", call.Request.Method, name)
-	}
-	value, err := holder.ExactText(name)
-	if err != nil {
-		return "", jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
-	}
-	return value, nil
 }

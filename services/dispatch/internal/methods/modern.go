@@ -17,20 +17,20 @@ import (
 
 // modernRequests has the handlers that differ for a modern client.
 var modernRequests = map[string]handler{
-	modern.MethodDiscover: (*Table).discover,
-	protocol.MethodListen: (*Table).listen,
+	protocol.MethodDiscover: (*Table).discover,
+	protocol.MethodListen:   (*Table).listen,
 
 	"tasks/get":    onTask((*tasks.Manager).Get),
 	"tasks/update": onTask((*tasks.Manager).Update),
 	"tasks/cancel": onTask((*tasks.Manager).Cancel),
 
-	protocol.MethodInitialize: (*Table).notFound,
-	"ping":                    (*Table).notFound,
-	"logging/setLevel":        (*Table).notFound,
-	"resources/subscribe":     (*Table).notFound,
-	"resources/unsubscribe":   (*Table).notFound,
-	"tasks/list":              (*Table).notFound,
-	"tasks/result":            (*Table).notFound,
+	protocol.MethodInitialize:  (*Table).notFound,
+	protocol.MethodPing:        (*Table).notFound,
+	protocol.MethodSetLevel:    (*Table).notFound,
+	protocol.MethodSubscribe:   (*Table).notFound,
+	protocol.MethodUnsubscribe: (*Table).notFound,
+	"tasks/list":               (*Table).notFound,
+	"tasks/result":             (*Table).notFound,
 }
 
 // IsAboutTask reports whether a modern request is one that the tasks extension adds.
@@ -85,7 +85,7 @@ func (t *Table) discover(call *client.Call, at roster.Endpoint) (jsonrpc.Message
 // definition if that is listed. Both are zero if Handle will refuse the call.
 func (t *Table) Tool(call *client.Call) (policy tasks.Policy, definition jsonrpc.Value) {
 	at, err := t.Roster.Load().Endpoint(call.Client.Endpoint)
-	if err != nil || call.Request.Method != methodCallTool {
+	if err != nil || call.Request.Method != protocol.MethodCallTool {
 		return policy, nil
 	}
 	to, err := resolve(call, at)

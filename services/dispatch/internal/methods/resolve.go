@@ -4,16 +4,16 @@ import (
 	"strings"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/scope"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/merge"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/modern"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/taskid"
 )
-
-// codeResourceNotFound is MCP's.
-const codeResourceNotFound jsonrpc.Code = -32002
 
 // A target is what a request is for.
 type target struct {
@@ -32,12 +32,15 @@ func route(call *client.Call, at roster.Endpoint) (*roster.Server, *pool.Link, e
 	if err != nil {
 		return nil, nil, err
 	}
-	if call.Request.Method == methodCallTool && !to.server.Serves(to.tool) {
+	if call.Request.Method == protocol.MethodCallTool && !to.server.Serves(to.tool) {
 		return nil, nil, unknown("tool", to.tool)
 	}
 	// Authorize has checked this, but a reload or a changed list may have come between.
 	if err := scope.Require(call.Caller.GetScopes(), to.scopes(call)); err != nil {
 		return nil, nil, jsonrpc.Errorf(jsonrpc.CodeRefused, "%v", err)
+	}
+	if at.Sole == nil {
+		to.request = taskid.Strip(to.server.Prefix, to.request)
 	}
 	call.SetRoute(client.Route{Server: to.server.Name, Request: to.request, Silence: to.server.Silence})
 	return to.server, to.server.Pool.Join(call.Client), nil
@@ -50,7 +53,7 @@ func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
 		to = target{server: at.Sole, request: call.Request}
 		// Unless a tool is hidden or guarded, the server alone judges the params.
 		switch guarded := len(at.Sole.Rules) > 0; {
-		case method == methodCallTool && (guarded || at.Sole.Filtered()):
+		case method == protocol.MethodCallTool && (guarded || at.Sole.Filtered()):
 			to.tool, err = textParam(call, "name")
 		case guarded && strings.HasPrefix(method, "tasks/") && method != listed.Tasks:
 			to.task, err = textParam(call, "taskId")
@@ -63,11 +66,11 @@ func resolve(call *client.Call, at roster.Endpoint) (to target, err error) {
 	}
 	r := resolver{call, viewOf(call, at)}
 	switch method {
-	case methodCallTool:
+	case protocol.MethodCallTool:
 		return r.named(listed.Tools, params, jsonrpc.Object.Encode)
-	case "prompts/get":
+	case protocol.MethodGetPrompt:
 		return r.named(listed.Prompts, params, jsonrpc.Object.Encode)
-	case "resources/read", "resources/subscribe":
+	case protocol.MethodReadResource, protocol.MethodSubscribe:
 		return r.resource(params)
 	case "completion/complete":
 		return r.completion(params)
@@ -113,7 +116,7 @@ func (r resolver) resource(holder jsonrpc.Object) (target, error) {
 	}
 	server := r.view.Resource(r.call.Context(), uri)
 	if server == nil {
-		return target{}, jsonrpc.Errorf(codeResourceNotFound, "no server is known to have the resource %.200q", uri)
+		return target{}, jsonrpc.Errorf(modern.CodeResourceNotFound, "no server is known to have the resource %.200q", uri)
 	}
 	return target{server: server, request: r.call.Request}, nil
 }
@@ -138,7 +141,7 @@ func (r resolver) task(params jsonrpc.Object) (target, error) {
 	if server == nil {
 		return target{}, unknown("task", id)
 	}
-	return target{server: server, task: id, request: r.call.Request}, nil
+	return target{server: server, task: id[len(server.Prefix):], request: r.call.Request}, nil
 }
 
 func unknown(kind, name string) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 )
 
@@ -72,7 +73,7 @@ func (f Filter) Acknowledgment() jsonrpc.Message {
 func (f Filter) Show(notification jsonrpc.Message) (jsonrpc.Message, bool) {
 	params := object(notification.RawParams())
 	uri, _ := params.Text("uri")
-	wanted := notification.Method == methodUpdated && slices.Contains(f.URIs, uri) ||
+	wanted := notification.Method == methodUpdated && slices.ContainsFunc(f.URIs, func(whole string) bool { return client.Within(uri, whole) }) ||
 		slices.ContainsFunc(f.Lists(), func(method string) bool { return listed.Notification(method) == notification.Method })
 	return notification.WithParams(f.tag(params)), wanted
 }

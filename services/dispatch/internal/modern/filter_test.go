@@ -24,6 +24,8 @@ func TestFilterShowsOnlyWhatWasAgreed(t *testing.T) {
 		{"notifications/prompts/list_changed", `{}`, false},
 		{"notifications/resources/list_changed", `{}`, false},
 		{methodUpdated, `{"uri":"a:b"}`, true},
+		{methodUpdated, `{"uri":"a:b/part"}`, true},
+		{methodUpdated, `{"uri":"a:bb"}`, false},
 		{methodUpdated, `{"uri":"a:c"}`, false},
 		{"notifications/message", `{"level":"error"}`, false},
 	} {

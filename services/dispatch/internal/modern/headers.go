@@ -1,48 +1,24 @@
 package modern
 
 import (
-	"bytes"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/marks"
 )
-
-// A schema is as much of a JSON Schema as says which arguments go in headers.
-type schema struct {
-	Header     string                   `json:"x-mcp-header"`
-	Properties map[string]jsonrpc.Value `json:"properties"`
-}
 
 // CheckHeaders refuses a tools/call unless its Mcp-Param-* headers, by the rest
 // of their names in lower case, mirror the arguments that the tool marks.
 func (r *Request) CheckHeaders(tool jsonrpc.Value, headers map[string]string) error {
-	if !bytes.Contains(tool, []byte(`"x-mcp-header"`)) { // spares most tools a parse
-		return nil
-	}
-	return checkHeaders(object(tool).Get("inputSchema"), r.params.Get("arguments"), headers)
-}
-
-func checkHeaders(definition, argument jsonrpc.Value, headers map[string]string) error {
-	var s schema
-	_ = json.Unmarshal(definition, &s) // what is unreadable marks nothing
-	if s.Header != "" {
-		return checkHeader(s.Header, argument, headers)
-	}
-	if len(s.Properties) == 0 {
-		return nil
-	}
-	var members map[string]jsonrpc.Value
-	if argument.Kind() == '{' {
-		if err := json.Unmarshal(argument, &members, lenient); err != nil {
+	marked, _ := marks.Of(tool) // a faulty mark is for the client to refuse
+	for _, mark := range marked {
+		argument, err := mark.Argument(r.params.Get("arguments"))
+		if err != nil {
 			return invalid(err)
 		}
-	}
-	for name, property := range s.Properties {
-		if err := checkHeaders(property, members[name], headers); err != nil {
+		if err := checkHeader(mark.Name, argument, headers); err != nil {
 			return err
 		}
 	}

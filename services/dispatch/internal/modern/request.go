@@ -79,13 +79,13 @@ func (r *Request) Show(notification jsonrpc.Message) (jsonrpc.Message, bool) {
 	}
 	params := object(notification.RawParams())
 	switch notification.Method {
-	case "notifications/progress":
+	case protocol.MethodProgress:
 		// The call may have begun under an earlier request's token.
 		if r.progressToken != nil && !bytes.Equal(params.Get("progressToken"), r.progressToken) {
 			notification = notification.WithParams(params.With("progressToken", r.progressToken).Encode())
 		}
 		return notification, r.progressToken != nil
-	case "notifications/message":
+	case protocol.MethodLog:
 		level, _ := params.Text("level")
 		return notification, r.Level != client.NoLevel && client.ParseLevel(level) >= r.Level
 	case methodUpdated, protocol.MethodCancelled, "notifications/tasks/status", "notifications/elicitation/complete":

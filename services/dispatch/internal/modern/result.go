@@ -12,15 +12,15 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
-// MethodDiscover takes the place of initialize.
-const MethodDiscover = "server/discover"
-
 const inputRequired = "input_required"
 
-// codeResourceNotFound is what earlier revisions have for an unknown resource.
-const codeResourceNotFound jsonrpc.Code = -32002
+// Earlier revisions have these codes, which a modern client must not be sent.
+const (
+	CodeResourceNotFound jsonrpc.Code = -32002
+	codeURLElicitation   jsonrpc.Code = -32042
+)
 
-var cacheable = []string{MethodDiscover, listed.Tools, listed.Prompts, listed.Resources, listed.Templates, "resources/read"}
+var cacheable = []string{protocol.MethodDiscover, listed.Tools, listed.Prompts, listed.Resources, listed.Templates, protocol.MethodReadResource}
 
 // A Source is what a result comes from.
 type Source struct {
@@ -43,7 +43,7 @@ func (s Source) Result(method string, value jsonrpc.Value) jsonrpc.Value {
 	}
 	if kind != inputRequired && slices.Contains(cacheable, method) {
 		// A server that gives no hints has promised nothing.
-		if result.Get("ttlMs") == nil {
+		if ttl := result.Get("ttlMs"); ttl.Kind() != '0' || ttl[0] == '-' {
 			result = result.With("ttlMs", jsonrpc.Value("0"))
 		}
 		if result.Get("cacheScope") == nil || s.Personal {
@@ -59,7 +59,10 @@ func (s Source) Result(method string, value jsonrpc.Value) jsonrpc.Value {
 // Renumber returns the modern form of a request's error, or nil if it is the same.
 func Renumber(request jsonrpc.Message, err error) *jsonrpc.Error {
 	failure, ok := errors.AsType[*jsonrpc.Error](err)
-	if !ok || failure.Code != codeResourceNotFound {
+	if ok && failure.Code == codeURLElicitation {
+		return &jsonrpc.Error{Code: jsonrpc.CodeRefused, Message: failure.Message, Data: failure.Data}
+	}
+	if !ok || failure.Code != CodeResourceNotFound {
 		return nil
 	}
 	renumbered := &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: failure.Message, Data: failure.Data}

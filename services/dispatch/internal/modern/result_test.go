@@ -14,6 +14,7 @@ func TestResultsGetWhatIsMissing(t *testing.T) {
 		method, result, want string
 	}{
 		{Source{}, "tools/call", `{}`, `{"resultType":"complete"}`},
+		{Source{}, listed.Tools, `{"ttlMs":-1}`, `{"ttlMs":0,"resultType":"complete","cacheScope":"private"}`},
 		{Source{}, listed.Tools, `{}`, `{"resultType":"complete","ttlMs":0,"cacheScope":"private"}`},
 		{Source{}, listed.Tools, hinted, hinted},
 		{Source{Personal: true}, listed.Tools, hinted, `{"resultType":"complete","ttlMs":5,"cacheScope":"private"}`},
@@ -28,11 +29,19 @@ func TestResultsGetWhatIsMissing(t *testing.T) {
 
 func TestOnlyAnUnknownResourceIsRenumbered(t *testing.T) {
 	read := jsonrpc.NewRequest(jsonrpc.Value("1"), "resources/read", jsonrpc.Value(`{"uri":"a:b"}`))
-	got := Renumber(read, jsonrpc.Errorf(codeResourceNotFound, "gone"))
+	got := Renumber(read, jsonrpc.Errorf(CodeResourceNotFound, "gone"))
 	if got == nil || got.Code != jsonrpc.CodeInvalidParams || string(got.Data) != `{"uri":"a:b"}` {
 		t.Errorf("an unknown resource gave %+v", got)
 	}
 	if got := Renumber(read, jsonrpc.Errorf(jsonrpc.CodeInternal, "broken")); got != nil {
 		t.Errorf("another error became %+v", got)
+	}
+}
+
+func TestAURLElicitationErrorLosesOnlyItsCode(t *testing.T) {
+	const data = `{"elicitations":[]}`
+	got := Renumber(jsonrpc.Message{}, &jsonrpc.Error{Code: codeURLElicitation, Message: "sign in", Data: jsonrpc.Value(data)})
+	if got == nil || got.Code != jsonrpc.CodeRefused || got.Message != "sign in" || string(got.Data) != data {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -9,13 +9,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/running"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
 // A Round is one request to a server. A legacy server asks its questions during
-// it, and a modern one ends it to ask them. Its methods are [running.Call]'s.
+// it, and a modern one ends it to ask them. Its methods are [tasks.Call]'s.
 type Round struct {
 	// Policy and Tool are those of a tools/call, kept for its retries.
 	Policy tasks.Policy
@@ -37,7 +36,7 @@ func NewRound(call *client.Call, deliver func(context.Context, upstream.Outgoing
 }
 
 // Next waits for what happens next. It fails only when ctx ends.
-func (r *Round) Next(ctx context.Context) (running.Step, error) {
+func (r *Round) Next(ctx context.Context) (tasks.Step, error) {
 	for {
 		if step, ok := r.Poll(ctx); ok {
 			return step, nil
@@ -45,7 +44,7 @@ func (r *Round) Next(ctx context.Context) (running.Step, error) {
 		select {
 		case <-r.Ready():
 		case <-ctx.Done():
-			return running.Step{}, context.Cause(ctx)
+			return tasks.Step{}, context.Cause(ctx)
 		}
 	}
 }
@@ -54,31 +53,31 @@ func (r *Round) Next(ctx context.Context) (running.Step, error) {
 func (r *Round) Ready() <-chan struct{} { return r.call.Out.Ready() }
 
 // Poll is Next that does not wait.
-func (r *Round) Poll(ctx context.Context) (running.Step, bool) {
+func (r *Round) Poll(ctx context.Context) (tasks.Step, bool) {
 	for {
 		if len(r.unread) == 0 {
 			if r.unread, _ = r.call.Out.Take(); len(r.unread) == 0 {
-				return running.Step{}, false
+				return tasks.Step{}, false
 			}
 		}
 		event := r.unread[0]
 		r.unread = r.unread[1:]
 		if event.GetAnswers() != nil && r.call.Response.Kind == jsonrpc.Response {
-			return running.Step{Message: r.call.Response}, true
+			return tasks.Step{Message: r.call.Response}, true
 		}
 		message, err := jsonrpc.Parse(event.GetMessage())
 		switch {
 		case err != nil:
 			r.Abort(err)
-			return running.Step{Message: jsonrpc.NewError(r.call.Request.ID(), jsonrpc.OutcomeUnknown(err.Error()))}, true
+			return tasks.Step{Message: jsonrpc.NewError(r.call.Request.ID(), jsonrpc.OutcomeUnknown(err.Error()))}, true
 		case message.Kind != jsonrpc.Request:
 			if message.Method == protocol.MethodCancelled {
 				key, _ := object(message.RawParams()).Text("requestId")
 				r.close(key)
 			}
-			return running.Step{Message: message}, true
+			return tasks.Step{Message: message}, true
 		case r.call.TakesQuestions() && isQuestion(message.Method):
-			return running.Step{Message: message, Key: r.note(message)}, true
+			return tasks.Step{Message: message, Key: r.note(message)}, true
 		}
 		refusal := jsonrpc.Errorf(jsonrpc.CodeMethodNotFound, "the client cannot be sent %s during %s", message.Method, r.call.Request.Method)
 		r.respond(ctx, jsonrpc.NewError(message.ID(), refusal))

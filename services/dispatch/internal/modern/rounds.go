@@ -12,7 +12,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/running"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/tasks"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	retryPause = 250 * time.Millisecond
 )
 
-// Rounds is a [running.Call] on a server of either era. Where a modern server
+// Rounds is a [tasks.Call] on a server of either era. Where a modern server
 // wants input, it asks for it and then retries.
 type Rounds struct {
 	request *Request
@@ -42,7 +42,7 @@ type Rounds struct {
 type pause struct {
 	state jsonrpc.Value
 	// unasked has yet to be returned by Next.
-	unasked []running.Step
+	unasked []tasks.Step
 	// names has the server's names for the unanswered questions, by key.
 	names   map[string]string
 	answers jsonrpc.Object
@@ -55,8 +55,8 @@ func Continue(request *Request, round *Round, begin func(*Request) (*Round, erro
 	return r
 }
 
-// Next implements [running.Call].
-func (r *Rounds) Next(ctx context.Context) (running.Step, error) {
+// Next implements [tasks.Call].
+func (r *Rounds) Next(ctx context.Context) (tasks.Step, error) {
 	for {
 		round, question, paused := r.state()
 		switch {
@@ -67,7 +67,7 @@ func (r *Rounds) Next(ctx context.Context) (running.Step, error) {
 			case <-r.answered:
 			case <-r.aborted.Done():
 			case <-ctx.Done():
-				return running.Step{}, context.Cause(ctx)
+				return tasks.Step{}, context.Cause(ctx)
 			}
 			if err := r.retry(); err != nil {
 				return r.failure(err), nil
@@ -85,7 +85,7 @@ func (r *Rounds) Next(ctx context.Context) (running.Step, error) {
 	}
 }
 
-func (r *Rounds) state() (round *Round, question *running.Step, paused bool) {
+func (r *Rounds) state() (round *Round, question *tasks.Step, paused bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.pause != nil && len(r.pause.unasked) > 0 {
@@ -111,7 +111,7 @@ func (r *Rounds) suspend(result jsonrpc.Object) error {
 		key, question := fmt.Sprintf("%d-%s", r.count, name), object(questions[name])
 		method, _ := question.Text("method")
 		r.pause.names[key] = name
-		r.pause.unasked = append(r.pause.unasked, running.Step{Key: key, Message: jsonrpc.NewRequest(jsonrpc.Quote(key), method, question.Get("params"))})
+		r.pause.unasked = append(r.pause.unasked, tasks.Step{Key: key, Message: jsonrpc.NewRequest(jsonrpc.Quote(key), method, question.Get("params"))})
 	}
 	if len(questions) == 0 {
 		time.AfterFunc(retryPause, func() { r.answered <- struct{}{} })
@@ -138,12 +138,12 @@ func (r *Rounds) retry() error {
 	return err
 }
 
-func (r *Rounds) failure(err error) running.Step {
+func (r *Rounds) failure(err error) tasks.Step {
 	response, _ := jsonrpc.Parse(client.Failure(r.request.Message.ID(), err)) // just encoded
-	return running.Step{Message: response}
+	return tasks.Step{Message: response}
 }
 
-// Answer implements [running.Call].
+// Answer implements [tasks.Call].
 func (r *Rounds) Answer(ctx context.Context, key string, result jsonrpc.Value) {
 	r.mu.Lock()
 	round := r.round
@@ -159,7 +159,7 @@ func (r *Rounds) Answer(ctx context.Context, key string, result jsonrpc.Value) {
 	round.Answer(ctx, key, result)
 }
 
-// Abort implements [running.Call].
+// Abort implements [tasks.Call].
 func (r *Rounds) Abort(cause error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -36,6 +36,8 @@ type Config struct {
 	Pressure  feed.Pressure
 	// Unsolicited is given every request and notification but progress.
 	Unsolicited func(Unsolicited)
+	// TaskProgress is given the progress of a call that goes on as a task.
+	TaskProgress func(to *client.Client, progress jsonrpc.Message)
 	// Ended is told why the connection ended, before its requests fail.
 	Ended func(cause error)
 }
@@ -95,7 +97,7 @@ func (c *Conn) Handshake(ctx context.Context, hello handshake.Hello) (jsonrpc.Ob
 	if err != nil {
 		return jsonrpc.Object{}, fmt.Errorf("its answer to initialize is unreadable: %w", err)
 	}
-	return greeting, c.Send(ctx, upstream.Outgoing{Message: jsonrpc.NewNotification("notifications/initialized", nil)})
+	return greeting, c.Send(ctx, upstream.Outgoing{Message: jsonrpc.NewNotification(protocol.MethodInitialized, nil)})
 }
 
 // Send gives the server a notification or a response.
@@ -132,7 +134,7 @@ func (c *Conn) Read() {
 		switch message := incoming.Message; {
 		case message.Kind == jsonrpc.Response:
 			c.settle(message)
-		case message.Kind == jsonrpc.Notification && message.Method == "notifications/progress":
+		case message.Kind == jsonrpc.Notification && message.Method == protocol.MethodProgress:
 			c.progress(message)
 		default:
 			c.config.Unsolicited(Unsolicited{Message: message, Parented: incoming.Parent != nil, Parent: c.callOf(incoming.Parent)})

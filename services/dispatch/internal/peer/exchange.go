@@ -170,7 +170,6 @@ func (c *Conn) progress(message jsonrpc.Message) {
 	if e != nil {
 		e.call.Progress(message.WithParams(params.With("progressToken", e.clientToken).Encode()), c.config.Pressure)
 	} else if t, ok := c.taskTokens.Get(token); ok {
-		// The client may have gone, or have no stream.
-		_ = t.client.Send(nil, message.WithParams(params.With("progressToken", t.clientToken).Encode()), c.config.Pressure)
+		c.config.TaskProgress(t.client, message.WithParams(params.With("progressToken", t.clientToken).Encode()))
 	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/redact"
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
@@ -23,7 +24,7 @@ type caller struct{ user, name string }
 // call that has ended, and looks only at the first two that a child serves.
 func (c *connection) noteChurn(call *client.Call) {
 	p := c.link.pool
-	if !p.config.Stdio || call.Request.Method != "tools/call" {
+	if !p.config.Stdio || call.Request.Method != protocol.MethodCallTool {
 		return
 	}
 	served := c.toolCalls.Add(1)

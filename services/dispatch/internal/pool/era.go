@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/modern"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/bridge"
 )
 
 // discoverPatience is how long a server may say nothing to server/discover
@@ -94,7 +94,7 @@ func (c *connection) attempt(ctx context.Context, era Era) error {
 		return err
 	}
 	if era == Modern {
-		transport = modern.Adapt(transport, p.config.Name, c.hello)
+		transport = bridge.Adapt(transport, p.config.Name, c.hello)
 	}
 	p.mu.Lock()
 	c.era, c.lost = era, nil
@@ -103,7 +103,10 @@ func (c *connection) attempt(ctx context.Context, era Era) error {
 		Transport:   transport,
 		Pressure:    c.link.pressure(),
 		Unsolicited: c.route,
-		Ended:       c.ended,
+		TaskProgress: func(to *client.Client, progress jsonrpc.Message) {
+			_ = to.Send(nil, c.link.show(to, progress), c.link.pressure()) // it may have gone, or have no stream
+		},
+		Ended: c.ended,
 	})
 	p.mu.Unlock()
 	go c.peer.Read()
@@ -166,5 +169,5 @@ func (l *Link) adoptLevel(call *client.Call) {
 // unwantedLog reports whether message is a log message for a modern client that
 // asked for none.
 func unwantedLog(to *client.Client, message jsonrpc.Message) bool {
-	return message.Method == "notifications/message" && to.Hello.Modern() && to.Level() == client.NoLevel
+	return message.Method == protocol.MethodLog && to.Hello.Modern() && to.Level() == client.NoLevel
 }

@@ -34,6 +34,8 @@ const (
 type Config struct {
 	Name   string
 	Server upstream.Server
+	// Prefix goes before the ids of its tasks where servers are merged.
+	Prefix string
 	// Stdio says that each connection is a child process, which counts against
 	// the Group's cap and cannot say which call a message belongs to.
 	Stdio        bool

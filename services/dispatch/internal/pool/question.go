@@ -5,8 +5,10 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/taskid"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -28,7 +30,7 @@ func (c *connection) ask(in peer.Unsolicited) *jsonrpc.Error {
 	if refusal != nil {
 		return refusal
 	}
-	if err := q.client.Send(q.during, in.Message.WithID(jsonrpc.Quote(q.id)), c.link.pressure()); err != nil {
+	if err := q.client.Send(q.during, c.link.show(q.client, in.Message).WithID(jsonrpc.Quote(q.id)), c.link.pressure()); err != nil {
 		c.link.pool.mu.Lock()
 		defer c.link.pool.mu.Unlock()
 		q.forgetLocked()
@@ -45,7 +47,7 @@ func (c *connection) pose(in peer.Unsolicited) (*question, *jsonrpc.Error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// Many servers on the network ask for roots as they start, and name their other questions' calls.
-	if !in.Parented && request.Method != "ping" && (p.config.Stdio || request.Method != "roots/list") {
+	if !in.Parented && request.Method != protocol.MethodPing && (p.config.Stdio || request.Method != "roots/list") {
 		p.asks = true
 	}
 	owner, during := l.ownerLocked(in)
@@ -61,7 +63,7 @@ func (c *connection) pose(in peer.Unsolicited) (*question, *jsonrpc.Error) {
 		return nil, jsonrpc.Errorf(jsonrpc.CodeInvalidRequest, "a request with this id is still open")
 	}
 	q := &question{id: ident.NewServerRequestID(p.dispatcher), serverID: request.ID().Clone(), conn: c, client: owner, during: during}
-	if during != nil && request.Method != "ping" {
+	if during != nil && request.Method != protocol.MethodPing {
 		q.closed = during.AwaitAnswer()
 	}
 	p.questions[q.id], c.questions[string(q.serverID)], open[q] = q, q, struct{}{}
@@ -113,7 +115,7 @@ func (g *Group) Answer(ctx context.Context, response upstream.Outgoing) {
 	q.forgetLocked()
 	g.mu.Unlock()
 
-	response.Message = response.Message.WithID(q.serverID)
+	response.Message = taskid.Strip(q.conn.link.taskPrefix(q.client), response.Message).WithID(q.serverID)
 	if err := q.conn.peer.Send(ctx, response); err != nil {
 		// The server may only be slow, and would wait for ever.
 		q.conn.peer.Post(response.Message)

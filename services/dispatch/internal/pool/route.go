@@ -16,7 +16,7 @@ import (
 func (c *connection) route(in peer.Unsolicited) {
 	l, message := c.link, in.Message
 	if message.Kind == jsonrpc.Request {
-		if message.Method == "ping" {
+		if message.Method == protocol.MethodPing {
 			c.ping(in)
 		} else if err := c.ask(in); err != nil {
 			c.refuse(message.ID(), err)
@@ -35,11 +35,7 @@ func (c *connection) route(in peer.Unsolicited) {
 	case "notifications/resources/updated":
 		params, _ := message.Params() // unreadable ones name no resource
 		uri, _ := params.Text("uri")
-		// An update may name a part of the resource that was subscribed to, which
-		// only a link with one owner can place.
-		l.announce(message, func(member *client.Client) bool {
-			return l.key.scope == PerSession || member.Subscribed(l.subscription(uri))
-		})
+		l.announce(message, func(member *client.Client) bool { return l.follows(member, uri) })
 	default:
 		l.pool.mu.Lock()
 		owner, during := l.ownerLocked(in)
@@ -47,6 +43,19 @@ func (c *connection) route(in peer.Unsolicited) {
 		if owner != nil && !unwantedLog(owner, message) {
 			l.send(owner, during, message, l.pressure())
 		}
+	}
+}
+
+// follows reports whether a member is to hear of a resource's update, which may
+// name a part of what was subscribed to. On a shared link that may be another user's.
+func (l *Link) follows(member *client.Client, uri string) bool {
+	switch {
+	case l.key.scope == PerSession, member.Subscribed(l.subscription(uri)):
+		return true
+	case l.key.scope == PerUser:
+		return slices.ContainsFunc(member.SubscribedURIs(l.pool.config.Name), func(whole string) bool { return client.Within(uri, whole) })
+	default:
+		return false
 	}
 }
 
@@ -145,7 +154,7 @@ func (l *Link) send(to *client.Client, during *client.Call, notification jsonrpc
 	if during == nil && !to.Holds(l.pool.config.Needs) { // a call has been checked
 		return
 	}
-	if err := to.Send(during, notification, pressure); err != nil {
+	if err := to.Send(during, l.show(to, notification), pressure); err != nil {
 		l.pool.config.Log.Debug("a notification was dropped", "session", to.Session, "error", err)
 	}
 }

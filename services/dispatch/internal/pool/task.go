@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/taskid"
 )
 
 const (
@@ -16,9 +17,6 @@ const (
 	maxTaskLife = 24 * time.Hour
 	// maxTasks is how many one connection remembers.
 	maxTasks = 16384
-
-	taskStatus  = "notifications/tasks/status"
-	relatedTask = "io.modelcontextprotocol/related-task"
 )
 
 // A task is work that a server goes on with after it has answered the call.
@@ -33,20 +31,35 @@ type task struct {
 
 // forward is peer.Forward that keeps track of whose tasks the server has.
 func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
-	params, _ := call.Request.Params() // the peer refuses unreadable ones
+	params, _ := call.Outgoing().Params() // the peer refuses unreadable ones
 	if c.link.key.scope == Shared {
 		if err := c.checkRelatedTask(call.Client, params); err != nil {
 			return jsonrpc.Message{}, err
 		}
 	}
 	if strings.HasPrefix(call.Request.Method, "tasks/") && call.Request.Method != "tasks/list" {
-		return c.forwardAboutTask(call, params)
+		response, err := c.forwardAboutTask(call, params)
+		return c.link.show(call.Client, response), err
 	}
 	response, err := c.relay(call)
 	if err == nil && params.Get("task") != nil {
 		c.noteTask(call.Client, call.Needs, response.Result())
+		response = c.link.show(call.Client, response)
 	}
 	return response, err
+}
+
+// taskPrefix returns what goes before the ids of the server's tasks for a client.
+func (l *Link) taskPrefix(c *client.Client) string {
+	if strings.HasPrefix(c.Endpoint, "/mcp/") {
+		return ""
+	}
+	return l.pool.config.Prefix
+}
+
+// show returns a server's message with its tasks as a client knows them.
+func (l *Link) show(to *client.Client, message jsonrpc.Message) jsonrpc.Message {
+	return taskid.Prefix(l.taskPrefix(to), message)
 }
 
 var errUnknownTask = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "the task is not known")
@@ -161,7 +174,7 @@ func (c *connection) taskOfLocked(message jsonrpc.Message) *task {
 	}
 	params, _ := message.Params() // unreadable ones name no task
 	id, _, _ := relatedTaskID(params)
-	if message.Method == taskStatus {
+	if message.Method == taskid.MethodStatus {
 		id, _ = params.Text("taskId")
 	}
 	return c.tasks[id]
@@ -172,17 +185,17 @@ func (c *connection) collectsLocked(call *client.Call, t *task) bool {
 	if call.Request.Method != "tasks/result" {
 		return false
 	}
-	params, _ := call.Request.Params() // unreadable ones name no task
+	params, _ := call.Outgoing().Params() // unreadable ones name no task
 	id, _ := params.Text("taskId")
 	return c.tasks[id] == t && ident.SameUser(call.Client.User, t.client.User)
 }
 
 func relatedTaskID(params jsonrpc.Object) (id string, named bool, err error) {
 	meta, err := params.Object("_meta")
-	if err != nil || meta.Get(relatedTask) == nil {
+	if err != nil || meta.Get(taskid.MetaRelated) == nil {
 		return "", false, err
 	}
-	related, err := meta.Object(relatedTask)
+	related, err := meta.Object(taskid.MetaRelated)
 	id, _ = related.Text("taskId")
 	return id, true, err
 }

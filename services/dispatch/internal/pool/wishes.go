@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
 )
 
@@ -97,16 +98,16 @@ func (c *connection) reconcile(ctx context.Context) {
 
 	capabilities, _ := c.greeting.Object("capabilities") // unreadable ones declare nothing
 	if wanted.level != c.told.level && wanted.level != client.NoLevel && capabilities.Get("logging") != nil {
-		c.tell("logging/setLevel", "level", wanted.level.String())
+		c.tell(protocol.MethodSetLevel, "level", wanted.level.String())
 	}
 	for uri := range wanted.subscriptions {
 		if !c.told.subscriptions[uri] {
-			c.tell("resources/subscribe", "uri", uri)
+			c.tell(protocol.MethodSubscribe, "uri", uri)
 		}
 	}
 	for uri := range c.told.subscriptions {
 		if !wanted.subscriptions[uri] {
-			c.tell("resources/unsubscribe", "uri", uri)
+			c.tell(protocol.MethodUnsubscribe, "uri", uri)
 		}
 	}
 	c.told = wanted

@@ -24,7 +24,7 @@ type Server struct {
 	Name string
 	// Prefix is put before the names of its tools and prompts when it is merged.
 	Prefix string
-	// Include, unless it is empty, has the only tools to serve.
+	// Include, unless it is nil, has the only tools to serve.
 	Include, Exclude []string
 	// Scopes are needed for any use of it. Rules are in order of tool.
 	Scopes []string
@@ -44,12 +44,12 @@ type Server struct {
 }
 
 // Filtered reports whether some tools may be hidden.
-func (s *Server) Filtered() bool { return len(s.Include)+len(s.Exclude) > 0 }
+func (s *Server) Filtered() bool { return s.Include != nil || len(s.Exclude) > 0 }
 
 // Serves reports whether a tool, by the server's own name for it, may be listed
 // and called. Unless it is included, a name is excluded with those that it resembles.
 func (s *Server) Serves(tool string) bool {
-	if len(s.Include) > 0 {
+	if s.Include != nil {
 		return slices.Contains(s.Include, tool) && !slices.Contains(s.Exclude, tool)
 	}
 	return !slices.ContainsFunc(s.Exclude, func(excluded string) bool { return resembles(tool, excluded) })

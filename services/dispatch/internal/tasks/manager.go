@@ -18,7 +18,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/running"
 )
 
 var errNotFound = jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "there is no such task: it may have expired")
@@ -50,7 +49,7 @@ func NewManager(working, alive context.Context, config Config) *Manager {
 
 // Adopt makes a task of a call, and returns the CreateTaskResult once the task is
 // on disk. If Adopt fails, the call is untouched and still the caller's to read.
-func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, needs []string, call running.Call) (jsonrpc.Value, error) {
+func (m *Manager) Adopt(ctx context.Context, caller *clusterv1.Caller, needs []string, call Call) (jsonrpc.Value, error) {
 	ctx, cancel := context.WithTimeout(ctx, rpc.Patience)
 	defer cancel()
 	task := m.locate(caller.GetUser(), newID(m.config.Dispatcher, needs))

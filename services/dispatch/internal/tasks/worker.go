@@ -11,7 +11,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/running"
 )
 
 const (
@@ -31,7 +30,7 @@ var (
 type worker struct {
 	Config
 	task  stored
-	call  running.Call
+	call  Call
 	token string
 	// changed signals that a client has changed the record.
 	changed chan struct{}
@@ -57,7 +56,7 @@ func (w *worker) run(ctx context.Context) {
 			}
 		})()
 	}
-	steps := make(chan running.Step)
+	steps := make(chan Step)
 	go w.readSteps(ctx, steps)
 
 	err := w.follow(ctx, steps)
@@ -69,7 +68,7 @@ func (w *worker) run(ctx context.Context) {
 	}
 }
 
-func (w *worker) readSteps(ctx context.Context, steps chan<- running.Step) {
+func (w *worker) readSteps(ctx context.Context, steps chan<- Step) {
 	defer close(steps)
 	for {
 		step, err := w.call.Next(ctx)
@@ -83,7 +82,7 @@ func (w *worker) readSteps(ctx context.Context, steps chan<- running.Step) {
 }
 
 // follow works until the task is over, or its record cannot be kept.
-func (w *worker) follow(ctx context.Context, steps <-chan running.Step) (err error) {
+func (w *worker) follow(ctx context.Context, steps <-chan Step) (err error) {
 	ticker := time.NewTicker(min(checkEvery, w.known.ttl/4+time.Millisecond))
 	defer ticker.Stop()
 	for err == nil && !w.known.over() {
@@ -110,7 +109,7 @@ func (w *worker) write(ctx context.Context, change *sessionv1.TaskChange) (err e
 	return err
 }
 
-func (w *worker) record(ctx context.Context, step running.Step) error {
+func (w *worker) record(ctx context.Context, step Step) error {
 	switch message := step.Message; {
 	case message.IsError() && w.revoked(ctx):
 		return w.write(ctx, cancellation(errRevoked.Error()))
@@ -127,7 +126,7 @@ func (w *worker) record(ctx context.Context, step running.Step) error {
 		params, _ := message.Params() // if they are unreadable, nothing is withdrawn
 		key, _ := params.Text("requestId")
 		return w.write(ctx, forgetting(key))
-	case message.Method == "notifications/progress":
+	case message.Method == protocol.MethodProgress:
 		params, _ := message.Params() // unreadable progress is none
 		text, _ := params.Text("message")
 		w.progress = strings.ToValidUTF8(text[:min(len(text), maxProgress)], "")

@@ -2,47 +2,31 @@ package remote
 
 import (
 	"context"
+	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/marks"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
-const (
-	methodCallTool = "tools/call"
-
-	maxToolPages = 100
-	maxMarkDepth = 16
-	listTimeout  = 10 * time.Second
-)
-
-var lenient = jsontext.AllowInvalidUTF8(true)
-
-// A mark is an argument that a tool wants mirrored in a header.
-type mark struct {
-	header string
-	path   []string
-}
+const listTimeout = 10 * time.Second
 
 // toolMarks has each tool's marks, once the tools have been listed.
 type toolMarks struct {
 	// turn is held to list them.
 	turn   chan struct{}
-	byTool atomic.Pointer[map[string][]mark]
+	byTool atomic.Pointer[map[string][]marks.Mark]
 }
 
 // outdate forgets the marks if request depends on them, and reports whether it does.
 func (t *toolMarks) outdate(request upstream.Outgoing) bool {
-	if request.Message.Method != methodCallTool {
+	if request.Message.Method != protocol.MethodCallTool {
 		return false
 	}
 	t.byTool.Store(nil)
@@ -51,26 +35,22 @@ func (t *toolMarks) outdate(request upstream.Outgoing) bool {
 
 // paramHeaders returns the Mcp-Param-* headers of a request.
 func (s *stateless) paramHeaders(ctx context.Context, request upstream.Outgoing) http.Header {
-	if request.Message.Method != methodCallTool {
+	if request.Message.Method != protocol.MethodCallTool {
 		return nil
 	}
 	params, _ := request.Message.Params() // the server judges unreadable ones
 	name, _ := params.Text("name")
 	header := make(http.Header)
-	for _, m := range s.marks(ctx, request)[name] {
-		if text, ok := headerText(params.Get("arguments"), m.path); ok {
-			header.Set(m.header, protocol.EncodeHeader(text))
+	for _, m := range s.knownMarks(ctx, request)[name] {
+		argument, _ := m.Argument(params.Get("arguments"))
+		if text, ok := headerText(argument); ok {
+			header.Set(protocol.HeaderParamPrefix+m.Name, protocol.EncodeHeader(text))
 		}
 	}
 	return header
 }
 
-func headerText(value jsonrpc.Value, path []string) (string, bool) {
-	for _, name := range path {
-		var members map[string]jsonrpc.Value
-		_ = json.Unmarshal(value, &members, lenient) // what is no object has none
-		value = members[name]
-	}
+func headerText(value jsonrpc.Value) (string, bool) {
 	switch value.Kind() {
 	case 't', 'f':
 		return string(value), true
@@ -82,7 +62,7 @@ func headerText(value jsonrpc.Value, path []string) (string, bool) {
 	}
 }
 
-func (s *stateless) marks(ctx context.Context, call upstream.Outgoing) map[string][]mark {
+func (s *stateless) knownMarks(ctx context.Context, call upstream.Outgoing) map[string][]marks.Mark {
 	if known := s.tools.byTool.Load(); known != nil {
 		return *known
 	}
@@ -102,54 +82,44 @@ func (s *stateless) marks(ctx context.Context, call upstream.Outgoing) map[strin
 	return byTool
 }
 
-// listMarks lists the tools in the name of a call's client. It returns what it
-// could get, since the server refuses a call that lacks a header.
-func (s *stateless) listMarks(ctx context.Context, call upstream.Outgoing) map[string][]mark {
+// listMarks lists the tools in the name of a call's client. It returns none if it
+// cannot, since the server refuses a call that lacks a header.
+func (s *stateless) listMarks(ctx context.Context, call upstream.Outgoing) map[string][]marks.Mark {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	callParams, _ := call.Message.Params() // the server judges unreadable ones
 	meta, _ := callParams.Object("_meta")
-	params := jsonrpc.Object{}.With("_meta", meta.Without("progressToken").Without(protocol.MetaLogLevel).Encode())
-	byTool := make(map[string][]mark)
-	for range maxToolPages {
-		call.Message = jsonrpc.NewRequest(ownID(), "tools/list", params.Encode())
-		response, err := s.post(ctx, call, nil)
-		var page struct {
-			Tools []struct {
-				Name   string        `json:"name"`
-				Schema jsonrpc.Value `json:"inputSchema"`
-			} `json:"tools"`
-			Next string `json:"nextCursor"`
+	meta = meta.Without("progressToken", protocol.MetaLogLevel)
+	tools, err := listed.Collect(listed.Tools, func(page jsonrpc.Value) (jsonrpc.Message, error) {
+		params, _ := jsonrpc.ParseObject(page) // made by Collect
+		call.Message = jsonrpc.NewRequest(ownID(), listed.Tools, params.With("_meta", meta.Encode()).Encode())
+		return s.post(ctx, call, nil)
+	})
+	if err != nil {
+		return nil
+	}
+	byTool := make(map[string][]marks.Mark)
+	for _, tool := range tools.Items {
+		if found, _ := marks.Of(tool.Value); len(found) > 0 {
+			byTool[tool.Key] = found
 		}
-		if err != nil || json.Unmarshal(response.Result(), &page, lenient) != nil {
-			break
-		}
-		for _, tool := range page.Tools {
-			if marks := findMarks(tool.Schema, nil); len(marks) > 0 {
-				byTool[tool.Name] = marks
-			}
-		}
-		if page.Next == "" {
-			break
-		}
-		params = params.With("cursor", jsonrpc.Quote(page.Next))
 	}
 	return byTool
 }
 
-func findMarks(definition jsonrpc.Value, path []string) (marks []mark) {
-	var schema struct {
-		Header     string                   `json:"x-mcp-header"`
-		Properties map[string]jsonrpc.Value `json:"properties"`
+// withoutFaultyTools returns a page of tools less those whose marks break the rules.
+func (s *stateless) withoutFaultyTools(page jsonrpc.Message) jsonrpc.Message {
+	var faulty bool
+	rest := listed.Filter(listed.Tools, page.Result(), func(tool listed.Item) bool {
+		_, err := marks.Of(tool.Value)
+		if err != nil {
+			faulty = true
+			s.skipping.Do(func() { s.config.Log.Warn("left a tool out", "tool", fmt.Sprintf("%.200s", tool.Key), "error", err) })
+		}
+		return err == nil
+	})
+	if !faulty {
+		return page
 	}
-	if len(path) > maxMarkDepth || json.Unmarshal(definition, &schema, lenient) != nil {
-		return nil
-	}
-	if httpguts.ValidHeaderFieldName(schema.Header) {
-		marks = append(marks, mark{protocol.HeaderParamPrefix + schema.Header, path})
-	}
-	for name, property := range schema.Properties {
-		marks = append(marks, findMarks(property, append(slices.Clip(path), name))...)
-	}
-	return marks
+	return page.WithResult(rest)
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/sse"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
@@ -107,7 +108,7 @@ type settings struct {
 type setting struct{ method, uri string }
 
 func (s *settings) record(request upstream.Outgoing, response jsonrpc.Message) {
-	const setLevel, subscribe, unsubscribe = "logging/setLevel", "resources/subscribe", "resources/unsubscribe"
+	const setLevel, subscribe, unsubscribe = protocol.MethodSetLevel, protocol.MethodSubscribe, protocol.MethodUnsubscribe
 	method := request.Message.Method
 	if method != unsubscribe && (response.IsError() || method != setLevel && method != subscribe) {
 		return

@@ -16,6 +16,7 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -60,7 +61,7 @@ func connect(t *testing.T, config Config) rig {
 		t.Fatal(err)
 	}
 	r.expect("protocolVersion")
-	r.send(jsonrpc.NewNotification(methodInitialized, nil))
+	r.send(jsonrpc.NewNotification(protocol.MethodInitialized, nil))
 	return r
 }
 

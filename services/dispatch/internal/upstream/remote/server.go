@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/config"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -35,13 +36,6 @@ const (
 	idleTimeout = 4 * time.Second
 	maxIdle     = 256
 )
-
-// reservedHeaders cannot be configured. Given an idempotency key, net/http would
-// repeat a POST whose connection broke.
-var reservedHeaders = []string{
-	headerSession, headerLastEvent, headerSubject, headerIssuer, headerScopes,
-	"Idempotency-Key", "X-Idempotency-Key",
-}
 
 // Config describes the server. URL and Headers may hold upstream.UserMarker.
 type Config struct {
@@ -117,7 +111,7 @@ func (c Config) forUser(user *clusterv1.User) (*url.URL, http.Header, error) {
 		if !httpguts.ValidHeaderFieldName(name) {
 			return nil, nil, errors.New("a header's name has a character that HTTP forbids")
 		}
-		if slices.Contains(reservedHeaders, http.CanonicalHeaderKey(name)) {
+		if config.IsReservedHeader(name) {
 			return nil, nil, fmt.Errorf("the header %s cannot be configured", name)
 		}
 		for _, value := range values {

@@ -90,7 +90,7 @@ func (s *session) greet(ctx context.Context, initialize jsonrpc.Message) (jsonrp
 
 // start ends the handshake, and opens the stream for what belongs to no call.
 func (s *session) start(ctx context.Context) error {
-	if err := s.tell(ctx, upstream.Outgoing{Message: jsonrpc.NewNotification(methodInitialized, nil)}); err != nil {
+	if err := s.tell(ctx, upstream.Outgoing{Message: jsonrpc.NewNotification(protocol.MethodInitialized, nil)}); err != nil {
 		return err
 	}
 	tried := make(chan struct{})
@@ -151,7 +151,7 @@ func (s *session) verify(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, verifyTimeout)
 	defer cancel()
-	if _, err := s.ask(ctx, upstream.Outgoing{Message: jsonrpc.NewRequest(ownID(), "ping", nil)}); disowned(err) {
+	if _, err := s.ask(ctx, upstream.Outgoing{Message: jsonrpc.NewRequest(ownID(), protocol.MethodPing, nil)}); disowned(err) {
 		s.expire()
 	}
 }

@@ -8,10 +8,9 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
+	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/listed"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
-
-const methodDiscover = "server/discover"
 
 // stateless is Streamable HTTP since 2026-07-28. It has no sessions: headers
 // mirror each request, and closing a request's stream cancels it.
@@ -52,6 +51,9 @@ func (s *stateless) call(ctx context.Context, request upstream.Outgoing) error {
 		if header := s.paramHeaders(ctx, request); len(header) > 0 {
 			response, err = s.post(ctx, request, header)
 		}
+	}
+	if request.Message.Method == listed.Tools {
+		response = s.withoutFaultyTools(response)
 	}
 	if err == nil {
 		s.deliver(response, nil)

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
@@ -46,9 +48,21 @@ func TestModernRequestsAreMirroredInHeaders(t *testing.T) {
 	}
 
 	markAs("Region")
-	ask(methodDiscover, `{}`, "supportedVersions")
-	ask(methodCallTool, `{"name":"locate","arguments":{"region":" padded "}}`, "=?base64?IHBhZGRlZCA=?=")
+	ask(protocol.MethodDiscover, `{}`, "supportedVersions")
+	ask(protocol.MethodCallTool, `{"name":"locate","arguments":{"region":" padded "}}`, "=?base64?IHBhZGRlZCA=?=")
 	markAs("Zone")
-	ask(methodCallTool, `{"name":"locate","arguments":{"region":"north"}}`, `"text":"north"`)
+	ask(protocol.MethodCallTool, `{"name":"locate","arguments":{"region":"north"}}`, `"text":"north"`)
 	ask("no/such", `{}`, "-32601")
+}
+
+func TestAToolWithAFaultyMarkIsLeftOut(t *testing.T) {
+	server, err := New(Config{URL: "http://localhost", Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	const page = `{"tools":[{"name":"a","inputSchema":{"properties":{"n":{"x-mcp-header":"a b"}}}},{"name":"b"}],"ttlMs":1}`
+	got := newStateless(newTransport(&client{Server: server})).withoutFaultyTools(jsonrpc.NewResult(nil, jsonrpc.Value(page)))
+	if want := `{"tools":[{"name":"b"}],"ttlMs":1}`; string(got.Result()) != want {
+		t.Errorf("got %s, want %s", got.Result(), want)
+	}
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
-const methodInitialized = "notifications/initialized"
-
 // streamable is Streamable HTTP. It outlives the server's sessions: when one
 // expires it opens the next, and tells it what the last was told.
 type streamable struct {
@@ -65,7 +63,7 @@ func (s *streamable) send(ctx context.Context, outgoing upstream.Outgoing) error
 		return s.begin(outgoing, s.call)
 	case message.Kind == jsonrpc.Response:
 		err = newest.answer(ctx, outgoing)
-	case message.Method == methodInitialized:
+	case message.Method == protocol.MethodInitialized:
 		err = current.start(ctx)
 	case message.Method == protocol.MethodCancelled:
 		params, _ := message.Params() // unreadable ones name no call

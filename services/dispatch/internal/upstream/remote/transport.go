@@ -90,7 +90,7 @@ func (t *transport) Send(ctx context.Context, outgoing upstream.Outgoing) error 
 	if d := t.spoken(); d != nil {
 		return d.send(ctx, outgoing)
 	}
-	if method := outgoing.Message.Method; method != protocol.MethodInitialize && method != methodDiscover {
+	if method := outgoing.Message.Method; method != protocol.MethodInitialize && method != protocol.MethodDiscover {
 		return t.named(errors.New("has not been initialized"))
 	}
 	if err := t.negotiate(ctx, outgoing.Message); err != nil {
@@ -106,7 +106,7 @@ func (t *transport) negotiate(ctx context.Context, first jsonrpc.Message) error 
 		t.mu.Unlock()
 		return d.open(ctx, first)
 	}
-	switch modern, old := first.Method == methodDiscover, t.config.Transport == transportSSE; {
+	switch modern, old := first.Method == protocol.MethodDiscover, t.config.Transport == transportSSE; {
 	case modern && old:
 		return errors.New("is an HTTP+SSE server")
 	case modern:

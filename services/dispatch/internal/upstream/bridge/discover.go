@@ -1,4 +1,4 @@
-package modern
+package bridge
 
 import (
 	"context"
@@ -14,7 +14,7 @@ func (a *adapter) discover(ctx context.Context, id jsonrpc.Value) error {
 	a.mu.Lock()
 	a.discovery = id
 	a.mu.Unlock()
-	return a.server.Send(ctx, a.ownRequest(id, "server/discover", jsonrpc.Object{}))
+	return a.server.Send(ctx, a.ownRequest(id, protocol.MethodDiscover, jsonrpc.Object{}))
 }
 
 // greeting turns the response to server/discover into one to initialize.

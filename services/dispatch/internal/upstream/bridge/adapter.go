@@ -1,7 +1,7 @@
-// Package modern shows a server that speaks MCP 2026-07-28 as one that begins
+// Package bridge shows a server that speaks MCP 2026-07-28 as one that begins
 // with initialize, keeps settings and makes requests of its client. A request
 // that is already modern passes untouched, and so does its response.
-package modern
+package bridge
 
 import (
 	"context"
@@ -71,9 +71,9 @@ func (a *adapter) Send(ctx context.Context, outgoing upstream.Outgoing) error {
 		return nil
 	case message.Method == protocol.MethodCancelled:
 		return a.cancel(ctx, outgoing)
-	case message.Method == "notifications/initialized":
+	case message.Method == protocol.MethodInitialized:
 		return a.listener.start(ctx)
-	case message.Method == "notifications/roots/list_changed", message.Method == "notifications/progress":
+	case message.Method == "notifications/roots/list_changed", message.Method == protocol.MethodProgress:
 		return nil // the server keeps no roots, and has no request open
 	default:
 		return a.server.Send(ctx, outgoing)
@@ -89,16 +89,16 @@ func (a *adapter) request(ctx context.Context, outgoing upstream.Outgoing) error
 	switch request.Method {
 	case protocol.MethodInitialize:
 		return a.discover(ctx, request.ID())
-	case "ping":
+	case protocol.MethodPing:
 		return a.reply(ctx, request.ID(), nil)
-	case "logging/setLevel":
+	case protocol.MethodSetLevel:
 		a.mu.Lock()
 		a.level, _ = params.Text("level")
 		a.mu.Unlock()
 		return a.reply(ctx, request.ID(), nil)
-	case "resources/subscribe", "resources/unsubscribe":
+	case protocol.MethodSubscribe, protocol.MethodUnsubscribe:
 		uri, _ := params.Text("uri")
-		return a.listener.submit(ctx, change{id: request.ID(), uri: uri, wanted: request.Method == "resources/subscribe"})
+		return a.listener.submit(ctx, change{id: request.ID(), uri: uri, wanted: request.Method == protocol.MethodSubscribe})
 	}
 	meta, err := params.Object("_meta")
 	switch {

@@ -1,4 +1,4 @@
-package modern
+package bridge
 
 import (
 	"bytes"
@@ -174,7 +174,7 @@ func (l *listener) replace(ctx context.Context) ([]string, error) {
 	default:
 	}
 
-	request := l.adapter.ownRequest(s.id, "subscriptions/listen", jsonrpc.Object{}.With("notifications", filter(lists, uris)))
+	request := l.adapter.ownRequest(s.id, protocol.MethodListen, jsonrpc.Object{}.With("notifications", filter(lists, uris)))
 	if err := l.adapter.server.Send(ctx, request); err != nil {
 		l.ended(s.id, err)
 	}

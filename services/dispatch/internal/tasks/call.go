@@ -1,6 +1,4 @@
-// Package running is a modern client's call as something that can outlive the
-// request that began it, whichever era its server speaks.
-package running
+package tasks
 
 import (
 	"context"
@@ -8,7 +6,8 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
 
-// A Call is at work on a server. One goroutine at a time reads it with Next.
+// A Call is a modern client's call that can outlive its request, whichever era its
+// server speaks. One goroutine at a time reads it with Next.
 type Call interface {
 	// Next waits for what happens next. It fails only when ctx ends, which leaves
 	// the call running.
