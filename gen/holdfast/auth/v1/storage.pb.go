@@ -769,10 +769,12 @@ func (x *StoredCode) GetGrantId() string {
 
 // AdmitCommand records a JWT whose signature and claims are good.
 type AdmitCommand struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Token         *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	CredentialId  string                 `protobuf:"bytes,2,opt,name=credential_id,json=credentialId,proto3" json:"credential_id,omitempty"`
-	IssuedAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=issued_at,json=issuedAt,proto3" json:"issued_at,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Token        *Token                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	CredentialId string                 `protobuf:"bytes,2,opt,name=credential_id,json=credentialId,proto3" json:"credential_id,omitempty"`
+	IssuedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=issued_at,json=issuedAt,proto3" json:"issued_at,omitempty"`
+	// The cap on the user's JWTs.
+	Limit         uint64 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,6 +828,13 @@ func (x *AdmitCommand) GetIssuedAt() *timestamppb.Timestamp {
 		return x.IssuedAt
 	}
 	return nil
+}
+
+func (x *AdmitCommand) GetLimit() uint64 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
 }
 
 // RevokeUserCommand revokes all that a user has, and the JWTs issued until now.
@@ -2020,11 +2029,12 @@ const file_holdfast_auth_v1_storage_proto_rawDesc = "" +
 	"\x0ecode_challenge\x18\x04 \x01(\tR\rcodeChallenge\x129\n" +
 	"\n" +
 	"expires_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x19\n" +
-	"\bgrant_id\x18\x06 \x01(\tR\agrantId\"\x9b\x01\n" +
+	"\bgrant_id\x18\x06 \x01(\tR\agrantId\"\xb1\x01\n" +
 	"\fAdmitCommand\x12-\n" +
 	"\x05token\x18\x01 \x01(\v2\x17.holdfast.auth.v1.TokenR\x05token\x12#\n" +
 	"\rcredential_id\x18\x02 \x01(\tR\fcredentialId\x127\n" +
-	"\tissued_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bissuedAt\"q\n" +
+	"\tissued_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bissuedAt\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\x04R\x05limit\"q\n" +
 	"\x11RevokeUserCommand\x12\x18\n" +
 	"\asubject\x18\x01 \x01(\tR\asubject\x12\x16\n" +
 	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12*\n" +

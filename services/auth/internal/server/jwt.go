@@ -20,6 +20,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/auth/internal/state"
 )
 
+// maxJWTsPerUser bounds the records of a user whose provider issues without limit.
+const maxJWTsPerUser = 10_000
+
 // ListIssuers implements AuthService.
 func (s *Server) ListIssuers(context.Context, *authv1.ListIssuersRequest) (*authv1.ListIssuersResponse, error) {
 	return &authv1.ListIssuersResponse{Issuers: s.config.Issuers.URLs()}, nil
@@ -83,7 +86,7 @@ func (s *Server) admitJWT(ctx context.Context, bearer string, claimed *authv1.To
 		return nil, state.ErrRevoked
 	}
 	if state.Credential(stored, spelling) == nil {
-		command := &authv1.AdmitCommand{Token: token, CredentialId: spelling, IssuedAt: timestamppb.New(issuedAt)}
+		command := &authv1.AdmitCommand{Token: token, CredentialId: spelling, IssuedAt: timestamppb.New(issuedAt), Limit: maxJWTsPerUser}
 		result, err := s.store.Apply(ctx, &authv1.Command{Kind: &authv1.Command_Admit{Admit: command}})
 		if err != nil {
 			return nil, err

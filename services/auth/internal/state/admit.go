@@ -15,18 +15,14 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
-const (
-	// maxSpellings bounds the signatures under which one JWT is accepted. Whoever holds
-	// a JWT can respell its signature, and a revoke has to name every spelling to the edges.
-	maxSpellings = 8
-	// maxJWTsPerUser bounds the records of a user whose provider issues without limit.
-	maxJWTsPerUser = 10_000
-)
+// maxSpellings bounds the signatures under which one JWT is accepted. Whoever holds
+// a JWT can respell its signature, and a revoke has to name every spelling to the edges.
+const maxSpellings = 8
 
-func admit(tx *bbolt.Tx, command *authv1.AdmitCommand, limit int) (*authv1.Token, error) {
+func admit(tx *bbolt.Tx, command *authv1.AdmitCommand) (*authv1.Token, error) {
 	stored, err := getToken(tx, command.GetToken().GetId())
 	if errors.Is(err, ErrUnknown) {
-		stored, err = newJWT(tx, command, limit)
+		stored, err = newJWT(tx, command)
 	}
 	switch {
 	case err != nil:
@@ -43,12 +39,12 @@ func admit(tx *bbolt.Tx, command *authv1.AdmitCommand, limit int) (*authv1.Token
 }
 
 // newJWT leaves it to the caller to put the record.
-func newJWT(tx *bbolt.Tx, command *authv1.AdmitCommand, limit int) (*authv1.StoredToken, error) {
+func newJWT(tx *bbolt.Tx, command *authv1.AdmitCommand) (*authv1.StoredToken, error) {
 	if err := checkCutoffs(tx, command); err != nil {
 		return nil, err
 	}
 	token := proto.CloneOf(command.GetToken())
-	if err := makeRoomForJWT(tx, token, limit); err != nil {
+	if err := makeRoomForJWT(tx, token, command.GetLimit()); err != nil {
 		return nil, err
 	}
 	return &authv1.StoredToken{Token: token}, tx.Bucket(jwtsBucket).Put(jwtKey(token), []byte{})
@@ -61,9 +57,9 @@ func jwtKey(token *authv1.Token) []byte {
 
 // makeRoomForJWT forgets, at the limit, the user's JWT that expired first and that no
 // session depends on. One that has yet to expire must stay, or it could not be revoked.
-func makeRoomForJWT(tx *bbolt.Tx, token *authv1.Token, limit int) error {
+func makeRoomForJWT(tx *bbolt.Tx, token *authv1.Token, limit uint64) error {
 	jwts := scan(tx.Bucket(jwtsBucket), []byte(ident.UserHandle(token.GetUser())))
-	var count int
+	var count uint64
 	for range jwts {
 		count++
 	}

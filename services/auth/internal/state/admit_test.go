@@ -5,21 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
 func TestAUsersJWTsAreCapped(t *testing.T) {
-	file, err := store.Open(filepath.Join(t.TempDir(), "auth.db"), format, func(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
-		if command.GetAdmit() == nil {
-			return apply(tx, command)
-		}
-		result.Token, err = admit(tx, command.GetAdmit(), 3)
-		return result, err
-	})
+	file, err := store.Open(filepath.Join(t.TempDir(), "auth.db"), format, apply)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +20,7 @@ func TestAUsersJWTsAreCapped(t *testing.T) {
 	jwt := func(id, issuer string) *authv1.Command {
 		l.wait(time.Second)
 		command := l.jwt(id, id+"'", issuer, 0)
-		command.GetAdmit().Token.CreatedAt = l.in(0)
+		command.GetAdmit().Token.CreatedAt, command.GetAdmit().Limit = l.in(0), 3
 		return command
 	}
 	const alone, shared = "000000000000000a", "000000000000000b"

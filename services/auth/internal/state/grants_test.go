@@ -127,7 +127,7 @@ func (l *timeline) revoke(id string) {
 
 func (l *timeline) jwt(id, spelling, issuer string, issuedIn time.Duration) *authv1.Command {
 	token := &authv1.Token{Id: id, Kind: authv1.TokenKind_TOKEN_KIND_JWT, User: &clusterv1.User{Issuer: issuer, Subject: "ada"}, ExpiresAt: l.in(30 * day)}
-	return &authv1.Command{Kind: &authv1.Command_Admit{Admit: &authv1.AdmitCommand{Token: token, CredentialId: spelling, IssuedAt: l.in(issuedIn)}}}
+	return &authv1.Command{Kind: &authv1.Command_Admit{Admit: &authv1.AdmitCommand{Token: token, CredentialId: spelling, IssuedAt: l.in(issuedIn), Limit: 100}}}
 }
 
 func TestCodeExpires(t *testing.T) {

@@ -81,7 +81,7 @@ func apply(tx *bbolt.Tx, command *authv1.Command) (result Result, err error) {
 	case *authv1.Command_RevokeUser:
 		result.Revocation, err = revokeUser(tx, kind.RevokeUser)
 	case *authv1.Command_Admit:
-		result.Token, err = admit(tx, kind.Admit, maxJWTsPerUser)
+		result.Token, err = admit(tx, kind.Admit)
 	case *authv1.Command_AddClient:
 		err = addClient(tx, kind.AddClient)
 	case *authv1.Command_DeleteClient:
