@@ -3,7 +3,6 @@
 package soak
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -42,7 +41,8 @@ var (
 	authFile    = gauge{"auth file KiB", diskUse("auth.db"), 32}
 	gauges      = []gauge{
 		{"resident KiB", residentMemory, 4096},
-		{"heap KiB", metric("go_memstats_heap_alloc_bytes", kib), 768},
+		// The collector's next target is twice the live heap and, unlike the bytes in use, holds no garbage.
+		{"heap KiB", metric("go_memstats_next_gc_bytes", 2*kib), 768},
 		goroutines, descriptors, children, authFile,
 		{"shard file KiB", diskUse("session-*.db"), 256},
 	}
@@ -64,22 +64,22 @@ func measure(t *testing.T, s *stack.Stack) sample {
 	return now
 }
 
-// watch takes samples until ctx ends, and logs each minute's floors.
-func watch(ctx context.Context, t *testing.T, s *stack.Stack) (samples []sample) {
-	const perMinute = int(time.Minute / sampleEvery)
-	for tick := time.Tick(sampleEvery); ctx.Err() == nil; <-tick {
-		if samples = append(samples, measure(t, s)); len(samples)%perMinute != 0 {
-			continue
+// watch returns the samples of each quarter of the run, and logs their floors as it goes.
+func watch(t *testing.T, s *stack.Stack) (quarters [4][]sample) {
+	began, tick := time.Now(), time.Tick(sampleEvery)
+	for i := range quarters {
+		for end := began.Add(*duration / 4 * time.Duration(i+1)); len(quarters[i]) == 0 || time.Now().Before(end); <-tick {
+			quarters[i] = append(quarters[i], measure(t, s))
 		}
 		for _, p := range s.Processes {
-			line := fmt.Sprintf("minute %d, %s", len(samples)/perMinute, p.Name)
+			line := fmt.Sprintf("quarter %d, %d samples of %s", i+1, len(quarters[i]), p.Name)
 			for _, g := range gauges {
-				line += fmt.Sprintf(", %s %d", g.name, floor(samples[len(samples)-perMinute:], series{p.Name, g.name}))
+				line += fmt.Sprintf(", %s %d", g.name, floor(quarters[i], series{p.Name, g.name}))
 			}
 			t.Log(line)
 		}
 	}
-	return samples
+	return quarters
 }
 
 // floor is the tenth percentile. A leak raises it, while garbage and bursts do not.
@@ -93,20 +93,17 @@ func floor(samples []sample, of series) int {
 }
 
 // wantFlat takes the first quarter of the run as warm-up, and compares the last with the second.
-func wantFlat(t *testing.T, s *stack.Stack, samples []sample) {
+func wantFlat(t *testing.T, s *stack.Stack, quarters [4][]sample) {
 	t.Helper()
-	quarter := len(samples) / 4
 	for _, p := range s.Processes {
 		for _, g := range gauges {
 			of, allowed := series{p.Name, g.name}, g.noise
 			if g.name == authFile.name {
 				allowed += int(*duration/2/tokenEvery) * tokenRecord / kib
 			}
-			early, late := floor(samples[quarter:2*quarter], of), floor(samples[3*quarter:], of)
+			early, late := floor(quarters[1], of), floor(quarters[3], of)
 			if late-early > allowed {
 				t.Errorf("%s: %s grew from %d to %d, by more than %d", p.Name, g.name, early, late, allowed)
-			} else if late > 0 {
-				t.Logf("%s: %s went from %d to %d", p.Name, g.name, early, late)
 			}
 		}
 	}

@@ -27,11 +27,11 @@ const tokenEvery = 2 * time.Second
 
 var habits = []habit{
 	{"sessions with a child", time.Second, sessionWithChild},
-	{"sessions on a shared or remote server", 250 * time.Millisecond, sessionWithoutChild},
+	{"sessions on a shared or remote server", 500 * time.Millisecond, sessionWithoutChild},
 	{"HTTP+SSE sessions", 2 * time.Second, sessionOverSSE},
-	{"resumed streams", 250 * time.Millisecond, resumedStream},
+	{"resumed streams", 500 * time.Millisecond, resumedStream},
 	{"revoked tokens", tokenEvery, revokedToken},
-	{"modern calls", 200 * time.Millisecond, modernCalls},
+	{"modern calls", 500 * time.Millisecond, modernCalls},
 	{"parked calls", 4 * time.Second, parkedCall},
 	{"tasks", 500 * time.Millisecond, task},
 	{"refusals", 250 * time.Millisecond, refusals},

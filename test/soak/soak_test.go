@@ -39,9 +39,9 @@ func TestSoak(t *testing.T) {
 		for _, habit := range habits {
 			visitors.Go(func() { habit.repeat(ctx, t, site) })
 		}
-		samples := watch(ctx, t, s)
+		quarters := watch(t, s)
 		visitors.Wait()
-		wantFlat(t, s, samples)
+		wantFlat(t, s, quarters)
 		wantAtRest(t, s, fresh)
 	})
 }
