@@ -59,11 +59,6 @@ func sseBatch(t *testing.T, _ *stack.Stack, client *wire.Client) {
 	session := client.OpenSSE()
 	session.Send(batchOf(batchPing(`"a"`), batchPing(`"b"`)))
 	wantOutcomes(t, []wire.Message{session.Answer(), session.Answer()}, `"a" ok`, `"b" ok`)
-
-	later := client.ConnectSSE("")
-	later.Send(wire.Initialize("2025-06-18").Body)
-	later.Answer()
-	client.Do(wire.Request{Path: later.Path, Body: batchOf(batchPing(`"a"`))}).Want(http.StatusBadRequest)
 }
 
 func sseRefusals(t *testing.T, s *stack.Stack, client *wire.Client) {

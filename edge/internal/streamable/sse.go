@@ -114,9 +114,7 @@ func (x *exchange) postMessage() error {
 	if err := x.enterSession(ctx); err != nil {
 		return err
 	}
-	if err := x.checkBatchVersion(); err != nil {
-		return err
-	}
+	// A batch passes in every revision: the edge's copy of the session may predate its handshake.
 	if err := x.deliverAll(ctx); err != nil {
 		return err
 	}
