@@ -102,7 +102,7 @@ func handlerOf(call *client.Call) handler {
 // resemblesRequest reports whether a lax server might take a method for one that
 // Holdfast handles, and so run it unchecked.
 func resemblesRequest(method string) bool {
-	plain := strings.ToLower(strings.ToUpper(strings.TrimSpace(method)))
+	plain := roster.Plain(method)
 	for known := range requests {
 		if strings.EqualFold(known, plain) {
 			return true

@@ -35,10 +35,11 @@ func (s *Server) Rule(tool string) (alike *Rule) {
 
 // resembles reports whether two names differ at most in case or outer space, which
 // a server may overlook.
-func resembles(a, b string) bool { return strings.EqualFold(plain(a), plain(b)) }
+func resembles(a, b string) bool { return strings.EqualFold(Plain(a), Plain(b)) }
 
-// plain maps case both ways, since folding alone keeps ı and İ apart from i.
-func plain(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
+// Plain returns a name without its case and outer space. It maps case both ways,
+// since folding alone keeps ı and İ apart from i.
+func Plain(name string) string { return strings.ToLower(strings.ToUpper(strings.TrimSpace(name))) }
 
 // ToolScopes returns all the scopes that a call of a tool needs.
 func (s *Server) ToolScopes(tool string) []string {
