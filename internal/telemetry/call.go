@@ -14,6 +14,7 @@ import (
 
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/redact"
 )
 
@@ -28,7 +29,7 @@ var methods = []string{
 	methodCallTool, "tools/list", "initialize", "ping", "server/discover",
 	"resources/list", "resources/templates/list", "resources/read", "resources/subscribe", "resources/unsubscribe",
 	"prompts/list", methodGetPrompt, "completion/complete", "logging/setLevel",
-	"tasks/get", "tasks/result", "tasks/list", "tasks/cancel",
+	"tasks/get", "tasks/result", "tasks/list", "tasks/update", "tasks/cancel", protocol.MethodListen,
 }
 
 func oneOf(known []string, value string) string {

@@ -45,3 +45,11 @@ func TestToolLabelsAreBoundedThoughEveryNameIsAccepted(t *testing.T) {
 		t.Errorf("the failure of a known tool is labelled %q", got)
 	}
 }
+
+func TestOnlyMethodsOfMCPHaveSeries(t *testing.T) {
+	for method, want := range map[string]string{"tasks/update": "tasks/update", "subscriptions/listen": "subscriptions/listen", "made/up": other} {
+		if got := oneOf(methods, method); got != want {
+			t.Errorf("%s is counted as %s, want %s", method, got, want)
+		}
+	}
+}
