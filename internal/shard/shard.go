@@ -30,6 +30,16 @@ type Shard struct {
 	close  context.CancelFunc
 }
 
+// Reachable reports whether the shard's lease holds right now. It is always
+// false for a Router that holds no leases.
+func (s *Shard) Reachable() bool {
+	if s.holder == nil {
+		return false
+	}
+	_, err := s.holder.Current()
+	return err == nil
+}
+
 // Addressed says on every call which shard it is meant for, so that a wrong
 // address gets a refusal and not another shard's "not found".
 func Addressed(conn grpc.ClientConnInterface, clusterID, name string) grpc.ClientConnInterface {
