@@ -72,11 +72,11 @@ func watch(t *testing.T, s *stack.Stack) (quarters [4][]sample) {
 			quarters[i] = append(quarters[i], measure(t, s))
 		}
 		for _, p := range s.Processes {
-			line := fmt.Sprintf("quarter %d, %d samples of %s", i+1, len(quarters[i]), p.Name)
+			var floors []string
 			for _, g := range gauges {
-				line += fmt.Sprintf(", %s %d", g.name, floor(quarters[i], series{p.Name, g.name}))
+				floors = append(floors, fmt.Sprint(g.name, " ", floor(quarters[i], series{p.Name, g.name})))
 			}
-			t.Log(line)
+			t.Logf("quarter %d, %d samples of %s: %s", i+1, len(quarters[i]), p.Name, strings.Join(floors, ", "))
 		}
 	}
 	return quarters
