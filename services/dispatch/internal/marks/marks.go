@@ -4,8 +4,11 @@ package marks
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -43,6 +46,16 @@ func (m Mark) Argument(arguments jsonrpc.Value) (jsonrpc.Value, error) {
 	return value, nil
 }
 
+// Number spells a JSON number as a header does, so that 42.0 is 42. One beyond
+// JavaScript's safe integers stays as it is, since a float would round it.
+func Number(number jsonrpc.Value) string {
+	value, err := strconv.ParseFloat(string(number), 64)
+	if err != nil || math.Abs(value) >= 1<<53 {
+		return string(number)
+	}
+	return strconv.FormatFloat(cmp.Or(value, 0), 'f', -1, 64) // -0 is 0
+}
+
 // Of returns a tool's marks. If any breaks the rules it also returns why, and then
 // a client must do without the tool.
 func Of(tool jsonrpc.Value) ([]Mark, error) {
@@ -69,11 +82,12 @@ func (s *search) schema(definition jsonrpc.Value, path []string, reachable bool)
 		switch keyword {
 		case "x-mcp-header":
 			s.mark(value, keywords["type"], path, reachable && len(path) > 0)
-		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
 			for name, inner := range members(value) {
 				s.schema(inner, append(slices.Clip(path), name), reachable && keyword == "properties")
 			}
-		case "items", "prefixItems", "contains", "additionalProperties", "oneOf", "anyOf", "allOf", "not", "if", "then", "else":
+		case "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "contentSchema",
+			"additionalProperties", "unevaluatedProperties", "propertyNames", "oneOf", "anyOf", "allOf", "not", "if", "then", "else":
 			for _, inner := range oneOrMany(value) {
 				s.schema(inner, append(slices.Clip(path), keyword), false)
 			}

@@ -19,6 +19,9 @@ func TestMarksThatBreakTheRules(t *testing.T) {
 		`"a":{"type":"number","x-mcp-header":"A"}`:           "not on a string",
 		`"a":{"x-mcp-header":"a"},"b":` + mark:               "twice",
 		`"a":{"items":{"properties":{"b":` + mark + `}}}`:    "plain property",
+		`"a":{"propertyNames":` + mark + `}`:                 "plain property",
+		`"a":{"unevaluatedProperties":` + mark + `}`:         "plain property",
+		`"a":{"dependencies":{"b":` + mark + `}}`:            "plain property",
 		`"a":{"oneOf":[` + mark + `]}`:                       "plain property",
 	} {
 		_, err := Of(jsonrpc.Value(`{"inputSchema":{"properties":{` + properties + `}}}`))

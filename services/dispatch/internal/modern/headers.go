@@ -1,7 +1,6 @@
 package modern
 
 import (
-	"strconv"
 	"strings"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
@@ -52,8 +51,7 @@ func mirrors(header string, argument jsonrpc.Value) bool {
 	if argument.Kind() != '0' {
 		return header == string(argument)
 	}
-	a, errA := strconv.ParseFloat(header, 64)
-	b, errB := strconv.ParseFloat(string(argument), 64)
-	// ParseFloat also reads forms, such as hexadecimal, that a proxy would not.
-	return errA == nil && errB == nil && a == b && jsonrpc.Value(header).IsValid()
+	// Number also reads forms, such as hexadecimal, that a proxy would not.
+	sent := jsonrpc.Value(header)
+	return sent.IsValid() && marks.Number(sent) == marks.Number(argument)
 }

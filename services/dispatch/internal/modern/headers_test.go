@@ -20,6 +20,8 @@ func TestHeadersMustMirrorMarkedArguments(t *testing.T) {
 		{`{"at":{"region":"eu"}}`, nil, false},
 		{`{"at":{"region":"eu"}}`, map[string]string{"region": "EU"}, false},
 		{`{"at":{"region":"eu"}}`, map[string]string{"region": "=?base64?ZXU?="}, false},
+		{`{"n":9007199254740993}`, map[string]string{"n": "9007199254740992"}, false},
+		{`{"n":9007199254740993}`, map[string]string{"n": "9007199254740993"}, true},
 		{`{"n":16}`, map[string]string{"n": "0x1p4"}, false},
 		{`{}`, map[string]string{"n": "1"}, false},
 		{`{"n":1,"n":2}`, map[string]string{"n": "1"}, false},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -55,8 +54,7 @@ func headerText(value jsonrpc.Value) (string, bool) {
 	case 't', 'f':
 		return string(value), true
 	case '0':
-		number, err := strconv.ParseFloat(string(value), 64)
-		return strconv.FormatFloat(number, 'f', -1, 64), err == nil
+		return marks.Number(value), true
 	default:
 		return jsonrpc.Unquote(value)
 	}

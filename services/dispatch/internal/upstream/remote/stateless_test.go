@@ -66,3 +66,11 @@ func TestAToolWithAFaultyMarkIsLeftOut(t *testing.T) {
 		t.Errorf("got %s, want %s", got.Result(), want)
 	}
 }
+
+func TestANumberIsMirroredWithoutRounding(t *testing.T) {
+	for number, want := range map[string]string{"42.0": "42", "1e3": "1000", "-0": "0", "-9007199254740993": "-9007199254740993"} {
+		if got, ok := headerText(jsonrpc.Value(number)); !ok || got != want {
+			t.Errorf("%s is sent as %q, want %s", number, got, want)
+		}
+	}
+}
