@@ -17,16 +17,14 @@ import (
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/weburl"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
 const (
-	headerSession   = "Mcp-Session-Id"
-	headerVersion   = "Mcp-Protocol-Version"
-	headerLastEvent = "Last-Event-Id"
-	headerSubject   = "Holdfast-Subject"
-	headerIssuer    = "Holdfast-Issuer"
-	headerScopes    = "Holdfast-Scopes"
+	headerSubject = "Holdfast-Subject"
+	headerIssuer  = "Holdfast-Issuer"
+	headerScopes  = "Holdfast-Scopes"
 
 	typeJSON   = "application/json"
 	typeEvents = "text/event-stream"
@@ -112,14 +110,8 @@ func (c *client) redirect(method string, response *http.Response) *url.URL {
 	return nil
 }
 
-func (c *client) sameOrigin(other *url.URL) bool { return origin(other) == origin(c.address) }
-
-func origin(address *url.URL) string {
-	usualPort := ":80"
-	if address.Scheme == "https" {
-		usualPort = ":443"
-	}
-	return address.Scheme + "://" + strings.TrimSuffix(strings.ToLower(address.Host), usualPort)
+func (c *client) sameOrigin(other *url.URL) bool {
+	return weburl.Origin(other) == weburl.Origin(c.address)
 }
 
 func (c *client) roundTrip(ctx context.Context, r request) (*http.Response, error) {

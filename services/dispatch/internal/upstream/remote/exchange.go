@@ -38,7 +38,7 @@ func (s *session) exchange(ctx context.Context, request upstream.Outgoing, settl
 	}
 	if request.Message.Method == protocol.MethodInitialize {
 		s.mu.Lock()
-		s.id = response.Header.Get(headerSession)
+		s.id = response.Header.Get(protocol.HeaderSession)
 		s.mu.Unlock()
 	}
 	switch mediaType(response) {

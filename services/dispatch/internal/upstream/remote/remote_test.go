@@ -13,6 +13,7 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
@@ -151,7 +152,7 @@ func TestStreamsResumeAfterTheLastWholeEvent(t *testing.T) {
 	s.routes = routes{
 		"work": says("id: call\n" + note("first") + "id: cut\ndata: {"),
 		"GET": func(w http.ResponseWriter, r *http.Request, _ jsonrpc.Value) {
-			switch r.Header.Get(headerLastEvent) {
+			switch r.Header.Get(protocol.HeaderLastEventID) {
 			case "":
 				emit(w, "id: own\n\n")
 			case "own":
@@ -173,7 +174,7 @@ func TestStreamsResumeAfterTheLastWholeEvent(t *testing.T) {
 func TestListenerReplacesAnExpiredSession(t *testing.T) {
 	restart := make(chan struct{})
 	s := &script{routes: routes{"GET": func(w http.ResponseWriter, r *http.Request, _ jsonrpc.Value) {
-		emit(w, note("session "+r.Header.Get(headerSession)))
+		emit(w, note("session "+r.Header.Get(protocol.HeaderSession)))
 		select {
 		case <-restart:
 		case <-r.Context().Done():
@@ -225,7 +226,7 @@ func TestHeaders(t *testing.T) {
 		if err := r.Send(t.Context(), upstream.Outgoing{Message: jsonrpc.NewRequest(ownID(), "work", nil), Caller: caller}); err != nil {
 			t.Fatal(err)
 		}
-		want := map[string]string{"X-Key": "for ada", headerVersion: "2025-06-18", headerSubject: "", headerIssuer: "", headerScopes: ""}
+		want := map[string]string{"X-Key": "for ada", protocol.HeaderVersion: "2025-06-18", headerSubject: "", headerIssuer: "", headerScopes: ""}
 		if named {
 			want[headerSubject], want[headerIssuer], want[headerScopes] = "%C3%A5%0D%0Ab", "idp", "read a%20b"
 		}

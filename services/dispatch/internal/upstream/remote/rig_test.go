@@ -129,7 +129,7 @@ type (
 func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	message, _ := jsonrpc.Parse(body)
-	name, session := message.Method, r.Header.Get(headerSession)
+	name, session := message.Method, r.Header.Get(protocol.HeaderSession)
 	if name == "" {
 		name = r.Method
 	}
@@ -138,7 +138,7 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 	switch {
 	case name == "initialize":
-		w.Header().Set(headerSession, fmt.Sprint(s.session.Add(1)))
+		w.Header().Set(protocol.HeaderSession, fmt.Sprint(s.session.Add(1)))
 		w.Header().Set("Content-Type", typeJSON)
 		_, _ = w.Write(jsonrpc.NewResult(message.ID(), jsonrpc.Value(`{"protocolVersion":"2025-06-18"}`)).Encode())
 	case session != fmt.Sprint(s.session.Load()) && s.unknown != 0:

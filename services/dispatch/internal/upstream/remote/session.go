@@ -51,7 +51,7 @@ func (s *session) headers(lastEventID string) http.Header {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	header := make(http.Header)
-	for name, value := range map[string]string{headerSession: s.id, headerVersion: s.version, headerLastEvent: lastEventID} {
+	for name, value := range map[string]string{protocol.HeaderSession: s.id, protocol.HeaderVersion: s.version, protocol.HeaderLastEventID: lastEventID} {
 		if value != "" {
 			header.Set(name, value)
 		}

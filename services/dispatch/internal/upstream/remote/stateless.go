@@ -86,7 +86,7 @@ func (s *stateless) post(ctx context.Context, outgoing upstream.Outgoing, header
 }
 
 func mirror(header http.Header, request jsonrpc.Message) {
-	header.Set(headerVersion, string(protocol.V20260728))
+	header.Set(protocol.HeaderVersion, string(protocol.V20260728))
 	header.Set(protocol.HeaderMethod, request.Method)
 	if param, ok := protocol.NameParam(request.Method); ok {
 		params, _ := request.Params() // the server judges unreadable ones
