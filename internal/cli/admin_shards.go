@@ -33,7 +33,12 @@ func listShards(ctx context.Context, c *adminClient, _ []string) error {
 	}
 	rows := [][]string{{"NAME", "ADDRESS", "SLOTS", "SESSIONS", "STATE"}}
 	for _, s := range list.GetShards() {
-		rows = append(rows, []string{s.GetName(), s.GetAddress(), fmt.Sprint(s.GetSlots()), fmt.Sprint(s.GetSessions()), cmp.Or(s.GetError(), "ok")})
+		// Only the shard knows its counts, and a zero would say that it is safe to give up.
+		var slots, sessions string
+		if s.GetError() == "" {
+			slots, sessions = fmt.Sprint(s.GetSlots()), fmt.Sprint(s.GetSessions())
+		}
+		rows = append(rows, []string{s.GetName(), s.GetAddress(), slots, sessions, cmp.Or(s.GetError(), "ok")})
 	}
 	if change := list.GetChange(); change != nil && !c.json {
 		fmt.Fprintln(c.notes, describeChange(change))

@@ -214,6 +214,7 @@ func TestShardMovesForceTheSource(t *testing.T) {
 	dead := c.Shards[1]
 	lost := c.owners(dead)
 	added := c.stickAdd()
+	adminWantMatch(t, c.Admin(t, "shards", "list"), `(?m)^`+dead.Name+` +\S+ +- +- `) // unknown, not zero
 	c.RemoveShard(t, dead, "--force")
 	c.wantAllSlotsOn(added, c.Shards[0])
 	c.wantSessions(lost)
