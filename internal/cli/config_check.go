@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast-mcp/holdfast/internal/config"
-	"github.com/holdfast-mcp/holdfast/services/dispatch"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 // check is --check-config. It shows nothing that a variable may have gone into.
@@ -40,7 +40,7 @@ func (s *serverSet) check(cmd *cobra.Command, file *config.File) error {
 	return err
 }
 
-func serverKind(server dispatch.Server) string {
+func serverKind(server serverspec.Server) string {
 	switch {
 	case server.Linked != nil:
 		return "go"
@@ -52,8 +52,8 @@ func serverKind(server dispatch.Server) string {
 }
 
 // obstacleToStart says why a server would be down on this machine, if it can tell.
-func obstacleToStart(server dispatch.Server) string {
-	if server.Command == "" || strings.Contains(server.Dir, dispatch.UserMarker) {
+func obstacleToStart(server serverspec.Server) string {
+	if server.Command == "" || strings.Contains(server.Dir, serverspec.UserMarker) {
 		return ""
 	}
 	if info, err := os.Stat(cmp.Or(server.Dir, ".")); err != nil || !info.IsDir() {

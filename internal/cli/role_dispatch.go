@@ -7,6 +7,7 @@ import (
 
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/config"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 	"github.com/holdfast-mcp/holdfast/services/dispatch"
 )
 
@@ -42,7 +43,7 @@ func (s *dispatchSettings) addFlags(cmd *cobra.Command, shared *processSettings)
 }
 
 func (s *dispatchSettings) open(p *process, file *config.File, at peers) (*dispatch.Service, error) {
-	resolve := func(file *config.File) ([]dispatch.Server, error) {
+	resolve := func(file *config.File) ([]serverspec.Server, error) {
 		servers, warnings, err := s.servers.resolve(file)
 		for _, warning := range warnings {
 			p.log.Warn("config", "warning", warning)

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast-mcp/holdfast/internal/config"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 	"github.com/holdfast-mcp/holdfast/internal/starter"
-	"github.com/holdfast-mcp/holdfast/services/dispatch"
 )
 
 // A serverSet decides what dispatch serves: the linked servers, the command and
@@ -22,23 +22,23 @@ type serverSet struct {
 	linked       []LinkedServer
 	command      []string
 	env          []string
-	isolation    dispatch.Isolation
+	isolation    serverspec.Isolation
 	forwardRoots bool
 	// listed is whether the file has had a section for servers. Losing it is a slip.
 	listed bool
 	// starter is made once, so that a reload finds it unchanged.
-	starter []dispatch.Server
+	starter []serverspec.Server
 }
 
 func (s *serverSet) addFlags(flags *pflag.FlagSet) {
-	oneOf[dispatch.Isolation]("session", "user", "shared").
+	oneOf[serverspec.Isolation]("session", "user", "shared").
 		add(flags, &s.isolation, "isolation", "session", "who shares one connection to a server")
 	flags.BoolVar(&s.forwardRoots, "forward-roots", false, "let servers ask clients for their roots")
 	flags.StringArrayVar(&s.env, "env", nil, "give the command after -- `NAME[=VALUE]`, by default with Holdfast's own value; may be repeated")
 }
 
 // resolve returns the servers, given the config file or nil.
-func (s *serverSet) resolve(file *config.File) (servers []dispatch.Server, warnings []error, err error) {
+func (s *serverSet) resolve(file *config.File) (servers []serverspec.Server, warnings []error, err error) {
 	if servers, err = s.fixed(); err != nil {
 		return nil, nil, err
 	}
@@ -46,12 +46,12 @@ func (s *serverSet) resolve(file *config.File) (servers []dispatch.Server, warni
 		warnings = append(warnings, errors.New("--env is ignored: it is for a command after --"))
 	}
 	if file != nil && file.ListsServers() {
-		entries, more, err := file.Servers(config.Defaults{Isolation: string(s.isolation), ForwardRoots: s.forwardRoots, UserMarker: dispatch.UserMarker})
+		entries, more, err := file.Servers(config.Defaults{Isolation: s.isolation, ForwardRoots: s.forwardRoots})
 		for _, entry := range entries {
 			if hasServer(servers, entry.Name) {
 				err = errors.Join(err, entry.At.Errorf("a linked server or the command after -- has this name"))
 			}
-			servers = append(servers, fromEntry(entry))
+			servers = append(servers, entry.Server)
 		}
 		s.listed = s.listed || err == nil
 		return servers, append(warnings, more...), err
@@ -66,23 +66,23 @@ func (s *serverSet) resolve(file *config.File) (servers []dispatch.Server, warni
 		warnings = append(warnings, fmt.Errorf(`%s has no "mcpServers" or "servers", so the starter tools are served`, file.Path()))
 	}
 	if s.starter == nil {
-		s.starter = []dispatch.Server{{Name: "starter", Linked: starter.NewServer(version()), Isolation: s.isolation, ForwardRoots: s.forwardRoots}}
+		s.starter = []serverspec.Server{{Name: "starter", Linked: starter.NewServer(version()), Isolation: s.isolation, ForwardRoots: s.forwardRoots}}
 	}
 	return s.starter, warnings, nil
 }
 
 // fixed returns the servers that no reload changes.
-func (s *serverSet) fixed() ([]dispatch.Server, error) {
-	var servers []dispatch.Server
+func (s *serverSet) fixed() ([]serverspec.Server, error) {
+	var servers []serverspec.Server
 	for _, linked := range s.linked {
-		servers = append(servers, dispatch.Server{Name: linked.Name, Linked: linked.Server})
+		servers = append(servers, serverspec.Server{Name: linked.Name, Linked: linked.Server})
 	}
 	if len(s.command) > 0 {
 		env, err := s.commandEnv()
 		if err != nil {
 			return nil, err
 		}
-		servers = append(servers, dispatch.Server{Name: filepath.Base(s.command[0]), Command: s.command[0], Args: s.command[1:], Env: env, Required: true})
+		servers = append(servers, serverspec.Server{Name: filepath.Base(s.command[0]), Command: s.command[0], Args: s.command[1:], Env: env, Required: true})
 	}
 	for i, server := range servers {
 		if hasServer(servers[:i], server.Name) {
@@ -108,24 +108,6 @@ func (s *serverSet) commandEnv() ([]string, error) {
 	return env, nil
 }
 
-func hasServer(servers []dispatch.Server, name string) bool {
-	return slices.ContainsFunc(servers, func(server dispatch.Server) bool { return server.Name == name })
-}
-
-func fromTools(entries map[string]config.Tool) map[string]dispatch.Tool {
-	tools := make(map[string]dispatch.Tool, len(entries))
-	for name, entry := range entries {
-		tools[name] = dispatch.Tool{Task: dispatch.TaskMode(entry.Task), AskFirst: entry.AskFirst, Scopes: entry.Scopes, RateLimit: entry.RateLimit}
-	}
-	return tools
-}
-
-func fromEntry(entry config.Server) dispatch.Server {
-	return dispatch.Server{
-		Name: entry.Name, Prefix: entry.Prefix,
-		Command: entry.Command, Args: entry.Args, Env: entry.Env, Dir: entry.Dir,
-		URL: entry.URL, Transport: dispatch.Transport(entry.Transport), Headers: entry.Headers, CallerHeaders: entry.CallerHeaders,
-		IncludeTools: entry.IncludeTools, ExcludeTools: entry.ExcludeTools, Tools: fromTools(entry.Tools), Timeout: entry.Timeout,
-		Isolation: dispatch.Isolation(entry.Isolation), ForwardRoots: entry.ForwardRoots, Era: dispatch.Era(entry.Era), Scopes: entry.Scopes,
-	}
+func hasServer(servers []serverspec.Server, name string) bool {
+	return slices.ContainsFunc(servers, func(server serverspec.Server) bool { return server.Name == name })
 }

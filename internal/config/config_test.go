@@ -12,16 +12,18 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
-const marker = "\x00user\x00"
+const marker = serverspec.UserMarker
 
 func load(path, content string) (servers []Server, warnings string, err error) {
 	file, err := parse(path, content)
 	if err != nil {
 		return nil, "", err
 	}
-	servers, found, err := file.Servers(Defaults{Isolation: "session", UserMarker: marker})
+	servers, found, err := file.Servers(Defaults{Isolation: "session"})
 	if len(found) > 0 {
 		warnings = errors.Join(found...).Error()
 	}
@@ -66,13 +68,13 @@ mcpServers:
 ---
 `
 	project := t.TempDir()
-	want := []Server{{
+	want := []Server{{Server: serverspec.Server{
 		Name: "my.files é", Prefix: "my_files___", Command: "npx", Args: []string{"é", "1.10", "true"}, Env: []string{"PORT=80"},
 		Dir: filepath.Join(project, "sub"), Timeout: time.Minute, Isolation: "session",
-	}, {
+	}}, {Server: serverspec.Server{
 		Name: "web", URL: "https://a/mcp", Transport: "http", Headers: http.Header{"X-User": {marker}}, Isolation: "user",
 		CallerHeaders: true, ForwardRoots: true, IncludeTools: []string{"a"}, ExcludeTools: []string{"b"},
-	}}
+	}}}
 	for name, text := range map[string]string{"mcp.json": json, ".vscode/mcp.YML": yaml} {
 		utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		if err != nil {

@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 // An entry is a server while its keys are read.
 type entry struct {
-	Server
+	serverspec.Server
 	vars variables
 	// declared is the kind of server that "type" names.
 	declared kind
@@ -47,7 +49,7 @@ var serverKeys = map[string]serverKey{
 
 	"url":           {urlKind, (*entry).readURL},
 	"serverUrl":     {urlKind, (*entry).readURL},
-	"httpUrl":       {urlKind, func(e *entry, v value) { e.readURL(v); e.Transport = "http" }},
+	"httpUrl":       {urlKind, func(e *entry, v value) { e.readURL(v); e.Transport = serverspec.TransportHTTP }},
 	"headers":       {urlKind, (*entry).readHeaders},
 	"callerHeaders": {urlKind, func(e *entry, v value) { e.CallerHeaders = v.boolean() }},
 
@@ -66,8 +68,8 @@ var serverKeys = map[string]serverKey{
 }
 
 func readEntry(v value, keys []value, vars variables, defaults Defaults) Server {
-	e := entry{vars: vars, Server: Server{
-		Name: v.name, At: v.at, Prefix: unsafeInName.ReplaceAllString(v.name, "_") + "__",
+	e := entry{vars: vars, Server: serverspec.Server{
+		Name: v.name, Prefix: unsafeInName.ReplaceAllString(v.name, "_") + "__",
 		Isolation: defaults.Isolation, ForwardRoots: defaults.ForwardRoots,
 	}}
 	keys = slices.DeleteFunc(keys, value.isNull)
@@ -85,14 +87,14 @@ func readEntry(v value, keys []value, vars variables, defaults Defaults) Server 
 	if e.declared != anyKind && actual != anyKind && e.declared != actual {
 		v.fail(`its "type" needs a %q, not a %q`, e.declared, actual)
 	}
-	if e.Era == "modern" && e.Transport == "sse" {
+	if e.Era == serverspec.EraModern && e.Transport == serverspec.TransportSSE {
 		v.fail(`the "type" sse cannot carry the "era" modern`)
 	}
-	if e.perUser && e.Isolation == "shared" {
+	if e.perUser && e.Isolation == serverspec.IsolationShared {
 		v.fail(`${holdfast.user} needs "isolation" to be user or session: a shared server has no one user`)
 	}
 	e.warnOfPrefixedTools(v)
-	return e.Server
+	return Server{Server: e.Server, At: v.at}
 }
 
 // kindOf fails, and returns anyKind, unless one key says where the server is.
@@ -118,7 +120,7 @@ func kindOf(v value, keys []value) kind {
 func (e *entry) expand(v value) (text string, ok bool) {
 	before := len(v.found.errors)
 	text = e.vars.expand(v)
-	e.perUser = e.perUser || strings.Contains(text, e.vars.user)
+	e.perUser = e.perUser || strings.Contains(text, serverspec.UserMarker)
 	return text, len(v.found.errors) == before
 }
 
@@ -127,7 +129,7 @@ func (e *entry) readCommand(v value) {
 	switch {
 	case ok && command == "":
 		v.fail("the command is empty")
-	case strings.Contains(command, e.vars.user):
+	case strings.Contains(command, serverspec.UserMarker):
 		v.fail("${holdfast.user} may be in args, env, cwd, url and headers, but not in the command")
 	}
 	e.Command = command
@@ -160,7 +162,7 @@ func (e *entry) readURL(v value) {
 	text, ok := e.expand(v)
 	e.URL = strings.TrimSpace(text)
 	const someone = "~user"
-	switch u, err := url.Parse(strings.ReplaceAll(e.URL, e.vars.user, someone)); {
+	switch u, err := url.Parse(strings.ReplaceAll(e.URL, serverspec.UserMarker, someone)); {
 	case !ok:
 	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
 		v.fail("want a URL that starts with http:// or https://") // err would show the URL
@@ -189,7 +191,7 @@ func (e *entry) readHeaders(v value) {
 		switch {
 		case !httpguts.ValidHeaderFieldName(member.name):
 			member.fail("this cannot be the name of a header")
-		case !httpguts.ValidHeaderFieldValue(strings.ReplaceAll(text, e.vars.user, "user")):
+		case !httpguts.ValidHeaderFieldValue(strings.ReplaceAll(text, serverspec.UserMarker, "user")):
 			member.fail("a header cannot hold a line break or a control character")
 		case IsReservedHeader(member.name):
 			member.fail("this header cannot be configured")
@@ -205,9 +207,9 @@ func (e *entry) readType(v value) {
 	case "stdio", "local":
 		e.declared = commandKind
 	case "http", "streamable-http", "streamable_http", "streamablehttp":
-		e.declared, e.Transport = urlKind, "http"
+		e.declared, e.Transport = urlKind, serverspec.TransportHTTP
 	case "sse":
-		e.declared, e.Transport = urlKind, "sse"
+		e.declared, e.Transport = urlKind, serverspec.TransportSSE
 	default:
 		v.fail("want stdio, http or sse")
 	}
@@ -237,13 +239,13 @@ func (e *entry) readTimeout(v value) {
 }
 
 func (e *entry) readIsolation(v value) {
-	if e.Isolation = v.node.Value; !slices.Contains([]string{"session", "user", "shared"}, e.Isolation) {
+	if e.Isolation = serverspec.Isolation(v.node.Value); !e.Isolation.Known() {
 		v.fail("want session, user or shared")
 	}
 }
 
 func (e *entry) readEra(v value) {
-	if e.Era = v.node.Value; e.Era != "legacy" && e.Era != "modern" {
+	if e.Era = serverspec.Era(v.node.Value); !e.Era.Known() {
 		v.fail("want legacy or modern")
 	}
 }

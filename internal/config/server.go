@@ -1,48 +1,25 @@
 package config
 
 import (
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 	"unicode"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 // A Server is an enabled entry of the file, with its variables expanded. It has
 // either a Command or a URL.
 type Server struct {
-	Name string
-	At   Position
-	// Prefix goes before the names of its tools and prompts.
-	Prefix string
-
-	Command string
-	Args    []string
-	Env     []string // as NAME=VALUE
-	Dir     string
-
-	URL string
-	// Transport is "http", "sse", or empty if the file does not say.
-	Transport     string
-	Headers       http.Header
-	CallerHeaders bool
-
-	IncludeTools, ExcludeTools []string
-	Tools                      map[string]Tool
-	Scopes                     []string
-	Timeout                    time.Duration
-	Isolation                  string
-	Era                        string
-	ForwardRoots               bool
+	serverspec.Server
+	At Position
 }
 
 // Defaults are what the file does not say about its servers.
 type Defaults struct {
-	Isolation    string
+	Isolation    serverspec.Isolation
 	ForwardRoots bool
-	// UserMarker takes the place of ${holdfast.user}.
-	UserMarker string
 }
 
 // unsafeInName matches what some clients refuse in the name of a tool.
@@ -55,7 +32,7 @@ func (f *File) Servers(defaults Defaults) (servers []Server, warnings []error, e
 	if err != nil {
 		return nil, nil, err
 	}
-	vars, found := variables{workspace: workspace, user: defaults.UserMarker}, new(findings)
+	vars, found := variables{workspace: workspace}, new(findings)
 	for _, section := range f.sections {
 		section.found = found
 		for _, v := range section.members() {

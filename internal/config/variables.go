@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 var (
@@ -18,7 +20,7 @@ var (
 
 // variables are what a server's entry may refer to, beside the environment.
 type variables struct {
-	workspace, user string
+	workspace string
 }
 
 // expand returns v's text with its variables put in. Their values are not
@@ -44,7 +46,7 @@ func (vars variables) expand(v value) string {
 func (vars variables) lookUp(v value, name string) string {
 	switch name {
 	case "holdfast.user":
-		return vars.user
+		return serverspec.UserMarker
 	case "workspaceFolder", "workspaceRoot":
 		return vars.workspace
 	case "workspaceFolderBasename":

@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 const asChild = "as-child"
@@ -127,7 +128,7 @@ func startDispatcher(b *testing.B) api {
 	service, err := New(Config{
 		Dialer:      rpc.Dialer{Role: "dispatch", Keys: keys},
 		AuthAddress: "127.0.0.1:0",
-		Servers:     []Server{{Command: os.Args[0], Args: []string{asChild}, Isolation: IsolationShared}},
+		Servers:     []serverspec.Server{{Command: os.Args[0], Args: []string{asChild}, Isolation: serverspec.IsolationShared}},
 		Log:         slog.New(slog.DiscardHandler),
 	})
 	if err != nil {

@@ -9,7 +9,11 @@ import (
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
+
+// maxQueueBytes is how much may wait to be delivered on one stream.
+const maxQueueBytes = 4 << 20
 
 // Config configures a Service. A limit that is zero has its default.
 type Config struct {
@@ -17,7 +21,7 @@ type Config struct {
 	AuthAddress string
 	// Shards take the place of the addresses that auth has for them.
 	Shards  []*clusterv1.Shard
-	Servers []Server
+	Servers []serverspec.Server
 
 	// MaxChildren is how many processes of all stdio servers together may run: 64.
 	MaxChildren int
@@ -26,8 +30,6 @@ type Config struct {
 	MaxCallsPerSession int
 	// MaxMessageBytes is the size of the largest message from a server: 32 MiB.
 	MaxMessageBytes int
-	// MaxQueueBytes is how much may wait to be delivered on one stream: 4 MiB.
-	MaxQueueBytes int
 	// MaxParked is how many calls may wait for modern clients to answer a legacy
 	// server: 4096. MaxParkedPerUser is how many of them may be one user's: 64.
 	MaxParked, MaxParkedPerUser int
@@ -54,7 +56,6 @@ func (c Config) withDefaults() Config {
 	c.MaxChildren = cmp.Or(c.MaxChildren, 64)
 	c.MaxCallsPerSession = cmp.Or(c.MaxCallsPerSession, 256)
 	c.MaxMessageBytes = cmp.Or(c.MaxMessageBytes, 32<<20)
-	c.MaxQueueBytes = cmp.Or(c.MaxQueueBytes, 4<<20)
 	c.MaxParked = cmp.Or(c.MaxParked, 4096)
 	c.MaxParkedPerUser = cmp.Or(c.MaxParkedPerUser, 64)
 	c.InputTimeout = cmp.Or(c.InputTimeout, 10*time.Minute)
@@ -67,7 +68,7 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) check() error {
-	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxQueueBytes, c.MaxParked, c.MaxParkedPerUser) < 0 ||
+	if min(c.MaxChildren, c.MaxCallsPerSession, c.MaxMessageBytes, c.MaxParked, c.MaxParkedPerUser) < 0 ||
 		min(c.InputTimeout, c.CallSilence, c.IdleTimeout, c.DrainTimeout) < 0 {
 		return errors.New("the limits of dispatch must not be negative")
 	}

@@ -107,7 +107,7 @@ func New(config Config) (*Service, error) {
 		Router:     s.router,
 		Feeder:     s.feeder,
 		Pools:      s.pools,
-		Limits:     client.Limits{Calls: config.MaxCallsPerSession, QueueBytes: config.MaxQueueBytes},
+		Limits:     client.Limits{Calls: config.MaxCallsPerSession, QueueBytes: maxQueueBytes},
 		Log:        config.Log,
 	})
 	s.parking = modern.NewParking(modern.ParkingConfig{

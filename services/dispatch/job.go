@@ -62,7 +62,7 @@ func (s *Service) newJob(ctx context.Context, request *dispatchv1.CallRequest) (
 		}
 		j.calls, queues[i] = append(j.calls, call), call.Out
 	}
-	j.out = feed.Merge(s.config.MaxQueueBytes, queues)
+	j.out = feed.Merge(maxQueueBytes, queues)
 	if err := s.methods.Authorize(j.calls...); err != nil {
 		s.discard(j, err)
 		return nil, err

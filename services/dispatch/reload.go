@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/holdfast-mcp/holdfast/internal/lease"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/roster"
 )
 
@@ -14,7 +15,7 @@ import (
 // lists have changed. After an error nothing has changed.
 //
 // The caller must not change servers afterwards.
-func (s *Service) Reload(servers []Server) error {
+func (s *Service) Reload(servers []serverspec.Server) error {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	next := make(map[string]*served)
@@ -29,7 +30,7 @@ func (s *Service) Reload(servers []Server) error {
 	var members []*roster.Server
 	var byUser bool
 	for name, server := range next {
-		members, byUser = append(members, server.Server), byUser || server.settings.Isolation == IsolationUser
+		members, byUser = append(members, server.Server), byUser || server.settings.Isolation == serverspec.IsolationUser
 		server.ForgetWarnings()
 		if s.running && s.served[name] != server {
 			server.Catalog.Warm(s.own)
@@ -50,16 +51,16 @@ func (s *Service) Reload(servers []Server) error {
 }
 
 // prepareLocked fills next, with the servers in service where they are unchanged.
-func (s *Service) prepareLocked(next map[string]*served, servers []Server) error {
+func (s *Service) prepareLocked(next map[string]*served, servers []serverspec.Server) error {
 	for _, settings := range servers {
-		settings = settings.withDefaults()
+		settings = settings.WithDefaults()
 		if next[settings.Name] != nil {
 			return fmt.Errorf("two servers are named %q", settings.Name)
 		}
 		server := s.served[settings.Name]
-		if server == nil || !server.settings.equal(settings) {
+		if server == nil || !server.settings.Equal(settings) {
 			var err error
-			if server, err = s.serve(settings); err != nil {
+			if server, err = s.newServed(settings); err != nil {
 				return fmt.Errorf("server %q: %w", settings.Name, err)
 			}
 		}

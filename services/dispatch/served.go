@@ -8,6 +8,7 @@ import (
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/scope"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 	"github.com/holdfast-mcp/holdfast/internal/state"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/catalog"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
@@ -18,18 +19,26 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/stdio"
 )
 
-// served is a Server in service.
+var eras = map[serverspec.Era]pool.Era{"": pool.EitherEra, serverspec.EraLegacy: pool.Legacy, serverspec.EraModern: pool.Modern}
+
+var poolScopes = map[serverspec.Isolation]pool.Scope{
+	serverspec.IsolationSession: pool.PerSession,
+	serverspec.IsolationUser:    pool.PerUser,
+	serverspec.IsolationShared:  pool.Shared,
+}
+
+// served is a server in service.
 type served struct {
 	*roster.Server
-	settings Server
+	settings serverspec.Server
 	stderr   *stdio.Tail
 	// stop ends the catalogue's work in the background.
 	stop context.CancelFunc
 }
 
-// serve readies a server, and starts nothing.
-func (s *Service) serve(settings Server) (*served, error) {
-	if err := settings.check(); err != nil {
+// newServed readies a server, and starts nothing.
+func (s *Service) newServed(settings serverspec.Server) (*served, error) {
+	if err := settings.Check(); err != nil {
 		return nil, err
 	}
 	policies, err := taskPolicies(settings.Tools)
@@ -52,7 +61,7 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Server:       secrets.Guard(server),
 		Prefix:       settings.Prefix,
 		Stdio:        settings.Command != "",
-		Scope:        scopes[settings.Isolation],
+		Scope:        poolScopes[settings.Isolation],
 		ForwardRoots: settings.ForwardRoots,
 		Needs:        settings.Scopes,
 		Era:          eras[settings.Era],
@@ -69,14 +78,14 @@ func (s *Service) serve(settings Server) (*served, error) {
 		Rules:    rules,
 		Tasks:    policies,
 		Silence:  cmp.Or(settings.Timeout, s.config.CallSilence),
-		Personal: settings.CallerHeaders || settings.Linked != nil || settings.Isolation != IsolationShared,
+		Personal: settings.CallerHeaders || settings.Linked != nil || settings.Isolation != serverspec.IsolationShared,
 		Pool:     connections,
 		Catalog:  catalog.New(lifetime, connections, log),
 		Log:      log,
 	}}, nil
 }
 
-func (s *Service) upstream(settings Server, stderr *stdio.Tail) (upstream.Server, error) {
+func (s *Service) upstream(settings serverspec.Server, stderr *stdio.Tail) (upstream.Server, error) {
 	if settings.Linked != nil {
 		return linked.New(settings.Linked, state.NewClient(s.router), s.config.Log), nil
 	}
@@ -141,7 +150,7 @@ func (s *served) describe() *dispatchv1.Upstream {
 	status := s.Pool.Status()
 	description := &dispatchv1.Upstream{
 		Name:        s.Name,
-		Kind:        s.settings.kind(),
+		Kind:        s.settings.Kind(),
 		Health:      dispatchv1.Health_HEALTH_STARTING,
 		Connections: uint32(status.Connections), //nolint:gosec // a count of what is in memory
 		Warnings:    s.Warnings(),

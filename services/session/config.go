@@ -13,6 +13,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
 
+// maxLogStreams bounds the calls' streams kept for a session.
+const maxLogStreams = 10_000
+
 // Config configures a shard. A limit or a duration left at zero has its default.
 type Config struct {
 	// Dir is the data folder. The shard's file in it is session-NAME.db.
@@ -51,9 +54,6 @@ type Config struct {
 	MaxLogEvents int
 	// MaxLogBytes bounds their size. The default is 64 MiB.
 	MaxLogBytes int
-	// MaxLogStreams bounds the calls' streams kept for a session. The default is
-	// 10,000.
-	MaxLogStreams int
 	// MaxTasks bounds the tasks kept for a user. The default is 10,000.
 	MaxTasks int
 	// MaxTaskBytes bounds their size. The default is 256 MiB.
@@ -71,7 +71,7 @@ func (c Config) check() error {
 		return errors.New("a shard needs the auth service's address")
 	case min(c.TTL, c.UserStateTTL, c.LogRetention, c.TaskTTL) < 0:
 		return errors.New("a shard's TTLs and log retention cannot be negative")
-	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxLogStreams, c.MaxTasks, c.MaxTaskBytes, c.MaxFollowers) < 0:
+	case min(c.MaxRecordBytes, c.MaxStateBytes, c.MaxLogEvents, c.MaxLogBytes, c.MaxTasks, c.MaxTaskBytes, c.MaxFollowers) < 0:
 		return errors.New("a shard's limits cannot be negative")
 	default:
 		return shard.CheckName(c.Name)
@@ -87,7 +87,6 @@ func (c Config) withDefaults() Config {
 	c.MaxStateBytes = cmp.Or(c.MaxStateBytes, 1<<20)
 	c.MaxLogEvents = cmp.Or(c.MaxLogEvents, 10_000)
 	c.MaxLogBytes = cmp.Or(c.MaxLogBytes, 64<<20)
-	c.MaxLogStreams = cmp.Or(c.MaxLogStreams, 10_000)
 	c.MaxTasks = cmp.Or(c.MaxTasks, 10_000)
 	c.MaxTaskBytes = cmp.Or(c.MaxTaskBytes, 256<<20)
 	c.MaxFollowers = cmp.Or(c.MaxFollowers, 250_000)
@@ -96,7 +95,7 @@ func (c Config) withDefaults() Config {
 }
 
 func (c Config) logLimits() *sessionv1.LogLimits {
-	return &sessionv1.LogLimits{Events: int64(c.MaxLogEvents), Bytes: int64(c.MaxLogBytes), Streams: int64(c.MaxLogStreams)}
+	return &sessionv1.LogLimits{Events: int64(c.MaxLogEvents), Bytes: int64(c.MaxLogBytes), Streams: maxLogStreams}
 }
 
 // refreshAfter is how long a holder may use a session without reporting it.

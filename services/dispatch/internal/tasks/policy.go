@@ -1,10 +1,10 @@
 package tasks
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 // Extension is the name under which clients and servers declare tasks.
@@ -17,39 +17,15 @@ var ErrUndeclared = &jsonrpc.Error{
 	Data:    jsonrpc.Value(`{"requiredCapabilities":{"extensions":{"` + Extension + `":{}}}}`),
 }
 
-// A Mode says when a tool's calls become tasks. The zero value is Auto.
-type Mode string
-
-// The modes.
-const (
-	// Auto makes a task of a call that proves slow.
-	Auto Mode = "auto"
-	// Always makes a task at once.
-	Always Mode = "always"
-	// Required is Always, and refuses clients that do not declare the Extension.
-	Required Mode = "required"
-	Never    Mode = "never"
-)
-
-// slow is how long a call runs before Auto makes a task of it.
+// slow is how long a call runs before TaskAuto makes a task of it.
 const slow = 5 * time.Second
 
 // A Policy is what is configured for one tool. The zero value is the default.
 type Policy struct {
-	Mode Mode
+	Mode serverspec.TaskMode
 	// AskFirst keeps a call's first round synchronous, so that only the retry
 	// with the answers can become a task.
 	AskFirst bool
-}
-
-// Check refuses a Mode that does not exist.
-func (p Policy) Check() error {
-	switch p.Mode {
-	case "", Auto, Always, Required, Never:
-		return nil
-	default:
-		return fmt.Errorf("task %q is not auto, always, required or never", p.Mode)
-	}
 }
 
 // Decide says whether a round of a tools/call becomes a task, and after how long.
@@ -57,11 +33,11 @@ func (p Policy) Check() error {
 // brings the answers to an earlier round. The only error is ErrUndeclared.
 func (p Policy) Decide(declared, retry bool) (after time.Duration, adopt bool, err error) {
 	switch {
-	case !declared && p.Mode == Required:
+	case !declared && p.Mode == serverspec.TaskRequired:
 		return 0, false, ErrUndeclared
-	case !declared, p.Mode == Never, p.AskFirst && !retry:
+	case !declared, p.Mode == serverspec.TaskNever, p.AskFirst && !retry:
 		return 0, false, nil
-	case p.Mode == Always, p.Mode == Required:
+	case p.Mode == serverspec.TaskAlways, p.Mode == serverspec.TaskRequired:
 		return 0, true, nil
 	default:
 		return slow, true, nil

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
 func TestPolicyDecides(t *testing.T) {
@@ -16,13 +18,13 @@ func TestPolicyDecides(t *testing.T) {
 	}{
 		{policy: Policy{}},
 		{policy: Policy{}, declared: true, after: 5 * time.Second, adopt: true},
-		{policy: Policy{Mode: Never}, declared: true},
-		{policy: Policy{Mode: Always}},
-		{policy: Policy{Mode: Always}, declared: true, adopt: true},
-		{policy: Policy{Mode: Required}, declared: true, adopt: true},
-		{policy: Policy{Mode: Required, AskFirst: true}, err: ErrUndeclared},
-		{policy: Policy{Mode: Always, AskFirst: true}, declared: true},
-		{policy: Policy{Mode: Always, AskFirst: true}, declared: true, retry: true, adopt: true},
+		{policy: Policy{Mode: serverspec.TaskNever}, declared: true},
+		{policy: Policy{Mode: serverspec.TaskAlways}},
+		{policy: Policy{Mode: serverspec.TaskAlways}, declared: true, adopt: true},
+		{policy: Policy{Mode: serverspec.TaskRequired}, declared: true, adopt: true},
+		{policy: Policy{Mode: serverspec.TaskRequired, AskFirst: true}, err: ErrUndeclared},
+		{policy: Policy{Mode: serverspec.TaskAlways, AskFirst: true}, declared: true},
+		{policy: Policy{Mode: serverspec.TaskAlways, AskFirst: true}, declared: true, retry: true, adopt: true},
 	} {
 		after, adopt, err := tc.policy.Decide(tc.declared, tc.retry)
 		if after != tc.after || adopt != tc.adopt || !errors.Is(err, tc.err) {

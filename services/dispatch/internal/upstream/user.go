@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+
+	"github.com/holdfast-mcp/holdfast/internal/serverspec"
 )
 
-// UserMarker stands for the user in a server's settings. Its NULs keep any file
-// or variable from spelling it.
-const UserMarker = "\x00holdfast.user\x00"
+// UserMarker stands for the user in a server's settings.
+const UserMarker = serverspec.UserMarker
 
 const (
 	ownIssuer = "holdfast"

@@ -1,4 +1,6 @@
-package dispatch
+// Package serverspec describes an MCP server to serve. The config file and the
+// command line write such descriptions, and dispatch reads them.
+package serverspec
 
 import (
 	"cmp"
@@ -14,13 +16,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/holdfast-mcp/holdfast/internal/scope"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/pool"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
 
 // UserMarker stands for the caller in a Server's Args, Env, Dir, URL and Headers.
-// Each connection has it replaced by its user's name, made safe for a path.
-const UserMarker = upstream.UserMarker
+// Each connection has it replaced by its user's name, made safe for a path. Its
+// NULs keep any file or variable from spelling it.
+const UserMarker = "\x00holdfast.user\x00"
 
 // Server is an MCP server to serve: a Command, a URL or a Linked one.
 type Server struct {
@@ -36,7 +37,7 @@ type Server struct {
 	Env []string
 	// Dir is the child's working folder. Empty, it is Holdfast's own.
 	Dir string
-	// Required makes a Command that does not exist an error of New and Reload.
+	// Required makes a Command that does not exist an error at start and on reload.
 	// Otherwise its server is down until it does.
 	Required bool
 
@@ -62,7 +63,7 @@ type Server struct {
 	Scopes []string
 	// Tools has the settings of single tools, by the server's own names.
 	Tools map[string]Tool
-	// Timeout takes the place of the Config's CallSilence.
+	// Timeout takes the place of --call-timeout.
 	Timeout time.Duration
 }
 
@@ -87,7 +88,8 @@ const (
 	EraModern Era = "modern"
 )
 
-var eras = map[Era]pool.Era{"": pool.EitherEra, EraLegacy: pool.Legacy, EraModern: pool.Modern}
+// Known reports whether e is one of the eras.
+func (e Era) Known() bool { return e == EraLegacy || e == EraModern }
 
 // Isolation says who shares a connection to the server.
 type Isolation string
@@ -100,13 +102,13 @@ const (
 	IsolationShared  Isolation = "shared"
 )
 
-var scopes = map[Isolation]pool.Scope{
-	IsolationSession: pool.PerSession,
-	IsolationUser:    pool.PerUser,
-	IsolationShared:  pool.Shared,
+// Known reports whether i is one of the kinds of isolation.
+func (i Isolation) Known() bool {
+	return i == IsolationSession || i == IsolationUser || i == IsolationShared
 }
 
-func (s Server) withDefaults() Server {
+// WithDefaults fills in the name and the isolation.
+func (s Server) WithDefaults() Server {
 	s.Isolation = cmp.Or(s.Isolation, IsolationSession)
 	switch {
 	case s.Command != "":
@@ -117,18 +119,17 @@ func (s Server) withDefaults() Server {
 	return s
 }
 
-func (s Server) check() error {
-	_, known := scopes[s.Isolation]
-	_, knownEra := eras[s.Era]
+// Check refuses a Server that contradicts itself. It does not look at the Tools.
+func (s Server) Check() error {
 	hasCommand, hasURL, isLinked := s.Command != "", s.URL != "", s.Linked != nil
 	switch {
 	case s.Name == "":
 		return errors.New("it needs a name")
-	case !known:
+	case !s.Isolation.Known():
 		return fmt.Errorf("isolation %q is not session, user or shared", s.Isolation)
 	case !hasCommand && !hasURL && !isLinked, hasCommand && hasURL, isLinked && (hasCommand || hasURL):
 		return errors.New("it needs exactly one of a command, a URL and a linked server")
-	case !knownEra:
+	case s.Era != "" && !s.Era.Known():
 		return fmt.Errorf("era %q is not legacy or modern", s.Era)
 	case s.Era == EraModern && s.Transport == TransportSSE:
 		return errors.New("HTTP+SSE cannot carry the modern era")
@@ -148,7 +149,8 @@ func (s Server) namesUser() bool {
 	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, UserMarker) })
 }
 
-func (s Server) kind() string {
+// Kind is "go", "http" or "stdio".
+func (s Server) Kind() string {
 	switch {
 	case s.Linked != nil:
 		return "go"
@@ -159,7 +161,8 @@ func (s Server) kind() string {
 	}
 }
 
-func (s Server) equal(other Server) bool {
+// Equal reports whether connections to s would serve for other too.
+func (s Server) Equal(other Server) bool {
 	// Only the same linked server is equal, and DeepEqual does not look inside that.
 	return s.Linked == other.Linked && reflect.DeepEqual(s, other)
 }
