@@ -25,14 +25,12 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/follow"
 	"github.com/holdfast-mcp/holdfast/edge/internal/origin"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
-	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/edge/internal/resource"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	edgev1 "github.com/holdfast-mcp/holdfast/gen/holdfast/edge/v1"
 	"github.com/holdfast-mcp/holdfast/internal/audit"
 	"github.com/holdfast-mcp/holdfast/internal/authority"
-	"github.com/holdfast-mcp/holdfast/internal/fault"
 	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
@@ -40,12 +38,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/telemetry"
 )
 
-const (
-	unreadBodyTimeout = 10 * time.Second
-	// callGrace is how long a modern call may go on after Drain: long enough to
-	// become a task, and short enough for its error to get out before the server closes.
-	callGrace = 8 * time.Second
-)
+// callGrace is how long a modern call may go on after Drain: long enough to
+// become a task, and short enough for its error to get out before the server closes.
+const callGrace = 8 * time.Second
 
 // Config configures an Edge. A setting left zero takes its default.
 type Config struct {
@@ -170,41 +165,6 @@ func New(config Config) (*Edge, error) {
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
 	e.admin = console.Handler(admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, e.fleet, log))
 	return e, nil
-}
-
-// limitBodyWait covers even a body that no handler reads, which net/http waits for.
-func limitBodyWait(next refusal.HandlerFunc) refusal.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
-		}
-		return next(w, r)
-	}
-}
-
-// route is not a ServeMux, whose redirects would lose the client's token.
-func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if _, ok := streamable.Endpoint(r.URL.Path, streamable.MCPPath); ok {
-			return mcp(w, r)
-		}
-		if _, ok := streamable.Endpoint(r.URL.Path, streamable.SSEPath); ok {
-			return sse(w, r)
-		}
-		switch r.URL.Path {
-		case streamable.MessagePath:
-			return message(w, r)
-		case "/readyz":
-			if err := e.Ready(); err != nil {
-				return refusal.NotReady.Errorf("not ready: %s", fault.Message(err))
-			}
-		case "/healthz":
-		default:
-			return refusal.UnknownPath.Errorf("nothing is served at this path: MCP is at %s", streamable.MCPPath)
-		}
-		reply.Whole(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
-		return nil
-	}
 }
 
 // Handler serves /mcp, /mcp/NAME, /sse, /sse/NAME, /message, /healthz, /readyz,

@@ -18,15 +18,13 @@ import (
 
 var errHungUp = errors.New("the client closed its connection")
 
-type callStream = hop.Responder
-
 // Call is the Call RPC for an edge in the same process.
 func (s *Service) Call(ctx context.Context, request *dispatchv1.CallRequest) (hop.Responses, error) {
 	return s.edges.Call(ctx, request)
 }
 
 // serveCall is the Call RPC, however it arrives.
-func (s *Service) serveCall(request *dispatchv1.CallRequest, edge callStream) error {
+func (s *Service) serveCall(request *dispatchv1.CallRequest, edge hop.Responder) error {
 	if request.GetSession() == "" && protocol.Version(request.GetProtocolVersion()) == protocol.V20260728 {
 		return s.callModern(request, edge)
 	}
@@ -50,7 +48,7 @@ func (s *Service) serveCall(request *dispatchv1.CallRequest, edge callStream) er
 }
 
 // run sees a job out, or into a stream of its own. No error of it is a fault.
-func (s *Service) run(edge callStream, j *job) error {
+func (s *Service) run(edge hop.Responder, j *job) error {
 	s.start(j)
 	inSession := j.guest.Session != ""
 	if !inSession {
@@ -73,7 +71,7 @@ func (s *Service) run(edge callStream, j *job) error {
 
 // runStandalone records what a job owes before it runs, so that the shard
 // answers if this dispatcher dies.
-func (s *Service) runStandalone(edge callStream, j *job) error {
+func (s *Service) runStandalone(edge hop.Responder, j *job) error {
 	stream := j.guest.Standalone.Stream()
 	if err := stream.Owe(j.owed, nil); err != nil {
 		s.discard(j, err)
@@ -122,7 +120,7 @@ func (s *Service) supervise(call *client.Call) {
 
 // relayAsReply waits for the answers of a job that sends nothing else. It does
 // so even if the edge has gone, since in a session that cancels nothing.
-func relayAsReply(edge callStream, j *job, answers []*sessionv1.Event) error {
+func relayAsReply(edge hop.Responder, j *job, answers []*sessionv1.Event) error {
 	for last := false; !last; {
 		var more []*sessionv1.Event
 		more, last = j.out.Next()
@@ -132,7 +130,7 @@ func relayAsReply(edge callStream, j *job, answers []*sessionv1.Event) error {
 }
 
 // relayToEdge sends the messages of a job with no session on the RPC itself.
-func relayToEdge(edge callStream, j *job, events []*sessionv1.Event, last bool) error {
+func relayToEdge(edge hop.Responder, j *job, events []*sessionv1.Event, last bool) error {
 	send := func(message []byte) {
 		if edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Message{Message: message}}) != nil {
 			j.abort(errHungUp)
@@ -154,7 +152,7 @@ func relayToEdge(edge callStream, j *job, events []*sessionv1.Event, last bool) 
 
 // relayToLog opens a stream in the session's log, tells the edge to read it, and
 // goes on feeding it in the background.
-func (s *Service) relayToLog(edge callStream, j *job, events []*sessionv1.Event, last bool) error {
+func (s *Service) relayToLog(edge hop.Responder, j *job, events []*sessionv1.Event, last bool) error {
 	stream := s.feeder.NewStream(j.guest.Session)
 	if err := stream.Owe(j.owed, events); err != nil {
 		return finish(edge, j, j.reply(j.abandon(err)))
@@ -182,11 +180,11 @@ func feedLog(stream *feed.Stream, j *job) {
 	}
 }
 
-func sendStream(edge callStream, stream *feed.Stream) error {
+func sendStream(edge hop.Responder, stream *feed.Stream) error {
 	return edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Stream{Stream: stream.ID}})
 }
 
-func finish(edge callStream, j *job, reply *dispatchv1.Reply) error {
+func finish(edge hop.Responder, j *job, reply *dispatchv1.Reply) error {
 	j.release()
 	return edge.Send(&dispatchv1.CallResponse{Kind: &dispatchv1.CallResponse_Reply{Reply: reply}})
 }

@@ -8,6 +8,7 @@ import (
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/hop"
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
@@ -23,14 +24,14 @@ import (
 // earlier exchange, and may go on after it, parked or as a task.
 type exchange struct {
 	*Service
-	edge    callStream
+	edge    hop.Responder
 	rpc     *dispatchv1.CallRequest
 	caller  *clusterv1.Caller
 	request *modern.Request
 }
 
 // callModern answers a modern request. Its error is a fault only if nothing was run.
-func (s *Service) callModern(call *dispatchv1.CallRequest, edge callStream) error {
+func (s *Service) callModern(call *dispatchv1.CallRequest, edge hop.Responder) error {
 	message, err := jsonrpc.Parse(call.GetMessage())
 	if err != nil || message.Kind != jsonrpc.Request {
 		return fault.New(fault.Invalid, "a modern Call takes one request")

@@ -2,18 +2,13 @@ package streamable
 
 import (
 	"context"
-	"sync"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/holdfast-mcp/holdfast/edge/internal/dispatchers"
 	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
-	dispatchv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/dispatch/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
-	"github.com/holdfast-mcp/holdfast/internal/ident"
-	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
-	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/shard"
 )
@@ -55,57 +50,4 @@ func (x *exchange) dispatcher(ctx context.Context) (*dispatchers.Dispatcher, err
 
 func worthRerouting(err error) bool {
 	return status.Code(err) == codes.Unavailable || fault.Is(err, fault.NotHome)
-}
-
-// deliverAll hands over a POST's notifications and responses, in order.
-func (x *exchange) deliverAll(ctx context.Context) error {
-	for _, message := range x.messages() {
-		if message.Kind == jsonrpc.Request {
-			continue
-		}
-		if err := x.deliver(rpc.WithCaller(ctx, x.caller), message); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (x *exchange) deliver(ctx context.Context, message jsonrpc.Message) error {
-	request := &dispatchv1.DeliverRequest{Session: string(x.handle), Endpoint: x.endpoint, Message: message.Encode()}
-	if message.Kind == jsonrpc.Response {
-		return x.deliverResponse(ctx, message.ID(), request)
-	}
-	if message.Method == protocol.MethodCancelled {
-		// The call may be finishing on a dispatcher that has given its session up.
-		draining := x.Dispatchers.Draining()
-		var sending sync.WaitGroup
-		defer sending.Wait()
-		for _, d := range draining {
-			sending.Go(func() { _, _ = d.Deliver(ctx, request) }) // one that has gone runs no call
-		}
-		if len(draining) > 0 && x.Dispatchers.Ready() != nil {
-			return nil // there is no other dispatcher to tell
-		}
-	}
-	return x.route(ctx, func(d *dispatchers.Dispatcher) error {
-		_, err := d.Deliver(ctx, request)
-		return err
-	})
-}
-
-// deliverResponse drops a response whose dispatcher is gone: the request that it
-// answers went with it, and there is nothing that the client could do.
-func (x *exchange) deliverResponse(ctx context.Context, answers jsonrpc.Value, request *dispatchv1.DeliverRequest) error {
-	id, _ := jsonrpc.Unquote(answers)
-	asker, ok := ident.DispatcherOf(id)
-	if !ok {
-		return nil
-	}
-	_, err := rpc.Retry(ctx, func(ctx context.Context) (*dispatchv1.DeliverResponse, error) {
-		if d := x.Dispatchers.Await(ctx, asker); d != nil {
-			return d.Deliver(ctx, request)
-		}
-		return nil, nil
-	})
-	return refusal.FromService(refusal.DispatchUnavailable, err)
 }

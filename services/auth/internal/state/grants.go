@@ -11,7 +11,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	authv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/auth/v1"
+	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/ident"
 	"github.com/holdfast-mcp/holdfast/internal/store"
 )
 
@@ -232,4 +234,22 @@ func issue(tx *bbolt.Tx, grant *authv1.StoredToken, client *authv1.StoredClient,
 	grant.RefreshTokens = append(grant.RefreshTokens, &authv1.RefreshToken{Hash: issuance.GetRefreshTokenHash()})
 	err := errors.Join(addCredential(tx, grant, access), putToken(tx, grant), keepClient(tx, client, issuance.GetGrantExpiresAt()))
 	return Narrow(grant.GetToken(), access), err
+}
+
+// grantKey sorts a user's grants together. With no id it is their prefix.
+func grantKey(user *clusterv1.User, id string) []byte {
+	return []byte(string(ident.UserHandle(user)) + id)
+}
+
+// grantsOf returns a user's grants, ended ones included.
+func grantsOf(tx *bbolt.Tx, user *clusterv1.User) ([]*authv1.StoredToken, error) {
+	var grants []*authv1.StoredToken
+	for id := range scan(tx.Bucket(grantsBucket), grantKey(user, "")) {
+		grant, err := getToken(tx, string(id))
+		if err != nil {
+			return nil, err
+		}
+		grants = append(grants, grant)
+	}
+	return grants, nil
 }

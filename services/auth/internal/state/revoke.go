@@ -98,21 +98,3 @@ func PendingDrops(tx *bbolt.Tx) ([]ident.Handle, error) {
 	})
 	return drops, err
 }
-
-// grantKey sorts a user's grants together. With no id it is their prefix.
-func grantKey(user *clusterv1.User, id string) []byte {
-	return []byte(string(ident.UserHandle(user)) + id)
-}
-
-// grantsOf returns a user's grants, ended ones included.
-func grantsOf(tx *bbolt.Tx, user *clusterv1.User) ([]*authv1.StoredToken, error) {
-	var grants []*authv1.StoredToken
-	for id := range scan(tx.Bucket(grantsBucket), grantKey(user, "")) {
-		grant, err := getToken(tx, string(id))
-		if err != nil {
-			return nil, err
-		}
-		grants = append(grants, grant)
-	}
-	return grants, nil
-}

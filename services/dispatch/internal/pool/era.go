@@ -102,7 +102,7 @@ func (c *connection) attempt(ctx context.Context, era Era) error {
 		Name:        p.config.Name,
 		Transport:   transport,
 		Pressure:    c.link.pressure(),
-		Unsolicited: c.route,
+		Unsolicited: c.passOn,
 		TaskProgress: func(to *client.Client, progress jsonrpc.Message) {
 			_ = to.Send(nil, c.link.show(to, progress), c.link.pressure()) // it may have gone, or have no stream
 		},

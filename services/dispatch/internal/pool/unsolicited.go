@@ -11,9 +11,9 @@ import (
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
 )
 
-// route passes on what the server sends unasked. What cannot be tied to its
+// passOn deals with what the server sends unasked. What cannot be tied to its
 // owner is never shown to a client.
-func (c *connection) route(in peer.Unsolicited) {
+func (c *connection) passOn(in peer.Unsolicited) {
 	l, message := c.link, in.Message
 	if message.Kind == jsonrpc.Request {
 		if message.Method == protocol.MethodPing {

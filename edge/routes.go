@@ -1,0 +1,48 @@
+package edge
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/holdfast-mcp/holdfast/edge/internal/refusal"
+	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
+	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
+	"github.com/holdfast-mcp/holdfast/internal/fault"
+)
+
+const unreadBodyTimeout = 10 * time.Second
+
+// route is not a ServeMux, whose redirects would lose the client's token.
+func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if _, ok := streamable.Endpoint(r.URL.Path, streamable.MCPPath); ok {
+			return mcp(w, r)
+		}
+		if _, ok := streamable.Endpoint(r.URL.Path, streamable.SSEPath); ok {
+			return sse(w, r)
+		}
+		switch r.URL.Path {
+		case streamable.MessagePath:
+			return message(w, r)
+		case "/readyz":
+			if err := e.Ready(); err != nil {
+				return refusal.NotReady.Errorf("not ready: %s", fault.Message(err))
+			}
+		case "/healthz":
+		default:
+			return refusal.UnknownPath.Errorf("nothing is served at this path: MCP is at %s", streamable.MCPPath)
+		}
+		reply.Whole(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+		return nil
+	}
+}
+
+// limitBodyWait covers even a body that no handler reads, which net/http waits for.
+func limitBodyWait(next refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(unreadBodyTimeout))
+		}
+		return next(w, r)
+	}
+}
