@@ -9,7 +9,6 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 	"github.com/holdfast-mcp/holdfast/internal/protocol"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/client"
-	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/handshake"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/peer"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream/bridge"
@@ -112,42 +111,6 @@ func (c *connection) attempt(ctx context.Context, era Era) error {
 	go c.peer.Read()
 	c.greeting, err = c.peer.Handshake(ctx, c.hello.Legacy())
 	return err
-}
-
-// relay has the server answer a call, in the terms of the connection's era.
-func (c *connection) relay(call *client.Call) (jsonrpc.Message, error) {
-	request, hello := call.Outgoing(), call.Client.Hello
-	if c.era == Legacy && !hello.Modern() {
-		return c.peer.Forward(call, request)
-	}
-	params, meta, err := splitMeta(request)
-	if err != nil {
-		return jsonrpc.Message{}, jsonrpc.Errorf(jsonrpc.CodeInvalidParams, "%v", err)
-	}
-	if state, _ := params.Text("requestState"); state != "" && c.era == Legacy {
-		// The server issued none, and would take the retry for a new call.
-		return jsonrpc.Message{}, errStrayState
-	}
-	switch config := &c.link.pool.config; {
-	case c.era == Legacy || !hello.Modern():
-		meta = meta.Without(protocol.MetaVersion, protocol.MetaCapabilities, protocol.MetaClientInfo, protocol.MetaLogLevel)
-	case config.Stdio && !config.ForwardRoots && hello.Has(handshake.Roots):
-		meta = meta.With(protocol.MetaCapabilities, hello.Without(handshake.Roots).Capabilities)
-	default:
-		return c.peer.Forward(call, request)
-	}
-	params = params.Without("_meta")
-	if encoded := meta.Encode(); string(encoded) != "{}" {
-		params = params.With("_meta", encoded)
-	}
-	return c.peer.Forward(call, request.WithSplitParams(params))
-}
-
-func splitMeta(request jsonrpc.Message) (params, meta jsonrpc.Object, err error) {
-	if params, err = request.Params(); err == nil {
-		meta, err = params.Object("_meta")
-	}
-	return params, meta, err
 }
 
 // adoptLevel makes the log level of a modern request a wish of its client.

@@ -29,26 +29,6 @@ type task struct {
 	settled bool
 }
 
-// forward is peer.Forward that keeps track of whose tasks the server has.
-func (c *connection) forward(call *client.Call) (jsonrpc.Message, error) {
-	params, _ := call.Outgoing().Params() // the peer refuses unreadable ones
-	if c.link.key.scope == Shared {
-		if err := c.checkRelatedTask(call.Client, params); err != nil {
-			return jsonrpc.Message{}, err
-		}
-	}
-	if strings.HasPrefix(call.Request.Method, "tasks/") && call.Request.Method != "tasks/list" {
-		response, err := c.forwardAboutTask(call, params)
-		return c.link.show(call.Client, response), err
-	}
-	response, err := c.relay(call)
-	if err == nil && params.Get("task") != nil {
-		c.noteTask(call.Client, call.Needs, response.Result())
-		response = c.link.show(call.Client, response)
-	}
-	return response, err
-}
-
 // taskPrefix returns what goes before the ids of the server's tasks for a client.
 func (l *Link) taskPrefix(c *client.Client) string {
 	if strings.HasPrefix(c.Endpoint, "/mcp/") {
