@@ -36,12 +36,7 @@ func adminCommand(use, short string, args cobra.PositionalArgs, run func(context
 	cmd := &cobra.Command{
 		Use:   use,
 		Short: short,
-		Args: func(cmd *cobra.Command, given []string) error {
-			if err := args(cmd, given); err != nil {
-				return fmt.Errorf("usage: %s", cmd.UseLine())
-			}
-			return nil
-		},
+		Args:  orUsage(args),
 		RunE: func(cmd *cobra.Command, given []string) (err error) {
 			if client.http, err = client.trust.client(); err != nil {
 				return err

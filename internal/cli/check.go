@@ -42,7 +42,7 @@ func checkCommand() *cobra.Command {
 		Long: "Test any MCP endpoint as clients use it, and name its faults. No tool is called unless --tool names one.\n\n" +
 			"The exit status is 0 if it passed, 1 for a bad command line, 2 if it failed,\n" +
 			"and 3 if the endpoint was out of reach or did not let the check in.",
-		Args:              cobra.ExactArgs(1),
+		Args:              orUsage(cobra.ExactArgs(1)),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              func(cmd *cobra.Command, args []string) error { return s.run(cmd, args[0]) },
 	}

@@ -93,6 +93,16 @@ func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command
 	return parent
 }
 
+// orUsage answers wrong arguments with the usage line, since cobra only counts them.
+func orUsage(args cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, given []string) error {
+		if err := args(cmd, given); err != nil {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
 // readEnvironment fills the flags that the command line left out. A command so
 // ignores the variables of flags that it does not have.
 func readEnvironment(flags *pflag.FlagSet) error {

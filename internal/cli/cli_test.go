@@ -43,6 +43,7 @@ func TestBadCommandLinesNameTheCause(t *testing.T) {
 		"session --name ../a":          "no shard name",
 		"token create":                 `"subject" not set`,
 		"token revoke":                 "usage: holdfast token revoke ID",
+		"check":                        "usage: holdfast check URL",
 		"token delete":                 `unknown command "delete"`,
 	} {
 		if _, err := parse(t, nil, strings.Fields(line)...); err == nil || !strings.Contains(err.Error(), cause) {

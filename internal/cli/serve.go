@@ -31,7 +31,7 @@ func serveCommand(options Options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve [flags] [-- COMMAND ARGS…]",
 		Short:   "Run all four roles in one process",
-		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .\n  holdfast serve --config .cursor/mcp.json",
+		Example: "  holdfast serve -- npx -y @modelcontextprotocol/server-filesystem .\n  holdfast serve --config mcp.json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			greeting := newBanner(cmd.Flags(), &settings)
 			if err := settings.useStoredSecret(settings.dir); err != nil {
