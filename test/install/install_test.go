@@ -5,6 +5,7 @@
 package install
 
 import (
+	"debug/buildinfo"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,16 +25,37 @@ const (
 
 func TestMain(m *testing.M) { stack.Main(m) }
 
-func TestArchive(t *testing.T) {
+func TestArchives(t *testing.T) {
 	clone, dir := taggedClone(t), t.TempDir()
-	run(t, clone, "deploy/release", runtime.GOOS+"/"+runtime.GOARCH)
+	run(t, clone, "deploy/release")
 
 	dist := filepath.Join(clone, "dist")
-	name := strings.Join([]string{"holdfast", version, runtime.GOOS, runtime.GOARCH}, "-")
-	run(t, dist, "shasum", "--check", "SHA256SUMS")
-	run(t, dir, "tar", "-xzf", filepath.Join(dist, name+".tar.gz"))
-	run(t, dir, "grep", "-q", "Mozilla Public License", filepath.Join(name, "THIRD_PARTY_LICENSES"))
-	wantServing(t, filepath.Join(dir, name, "holdfast"))
+	checked := run(t, dist, "shasum", "--check", "SHA256SUMS")
+	for _, platform := range []string{"linux-amd64", "linux-arm64", "darwin-amd64", "darwin-arm64"} {
+		name := "holdfast-" + version + "-" + platform
+		if !strings.Contains(checked, name+".tar.gz: OK") {
+			t.Errorf("%s has no checksum among:\n%s", name, checked)
+		}
+		run(t, dir, "tar", "-xzf", filepath.Join(dist, name+".tar.gz"))
+		run(t, dir, "grep", "-q", "Mozilla Public License", filepath.Join(name, "THIRD_PARTY_LICENSES"))
+		binary := filepath.Join(dir, name, "holdfast")
+		if got := builtFor(t, binary); got != platform {
+			t.Errorf("%s holds a binary for %s", name, got)
+		}
+		if platform == runtime.GOOS+"-"+runtime.GOARCH {
+			wantServing(t, binary)
+		}
+	}
+}
+
+func TestWindowsCompiles(t *testing.T) {
+	clone := taggedClone(t)
+	t.Setenv("GOOS", "windows")
+	t.Setenv("GOARCH", "amd64")
+	run(t, clone, "go", "build", "-trimpath", "./cmd/holdfast")
+	if got := builtFor(t, filepath.Join(clone, "holdfast.exe")); got != "windows-amd64" {
+		t.Errorf("the binary is for %s", got)
+	}
 }
 
 func TestGoCommand(t *testing.T) {
@@ -85,6 +107,20 @@ func wantVersion(t *testing.T, s *stack.Stack) {
 	if got := s.Admin(t, "version"); !strings.HasPrefix(got, "holdfast "+version+" ") {
 		t.Errorf("the version is %q, want %s", got, version)
 	}
+}
+
+// builtFor returns a binary's OS-ARCH.
+func builtFor(t *testing.T, binary string) string {
+	t.Helper()
+	info, err := buildinfo.ReadFile(binary)
+	if err != nil {
+		t.Fatal(err)
+	}
+	settings := make(map[string]string)
+	for _, setting := range info.Settings {
+		settings[setting.Key] = setting.Value
+	}
+	return settings["GOOS"] + "-" + settings["GOARCH"]
 }
 
 func taggedClone(t *testing.T) string {
