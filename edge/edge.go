@@ -160,7 +160,7 @@ func New(config Config) (*Edge, error) {
 	hostname, _ := os.Hostname() // without one, the id still tells edges apart
 	recent := &refusal.Recent{Edge: &edgev1.Edge{Id: id, Hostname: hostname}, AddressOf: limits.Address, Secrets: config.Dialer.Keys.Secrets()}
 	e.fleet = fleet.NewMember(e.authConn, recent)
-	e.public = refusal.Handle(refusal.Audit(limitBodyWait(routes), audit.NewTrail(config.Audit), limits.Address), log, recent)
+	e.public = refusal.Handle(refusal.Audit(limitBodyWait(refuseOwn(config.Dialer.Keys.Mark(), routes)), audit.NewTrail(config.Audit), limits.Address), log, recent)
 	e.public = telemetry.TraceHTTP(e.public, streamable.MessagePath,
 		streamable.MCPPath, streamable.MCPPath+"/{name}", streamable.SSEPath, streamable.SSEPath+"/{name}")
 	e.admin = console.Handler(admin.NewHandler(config.Dialer.Keys, e.auth, e.shards, e.dispatchers, e.fleet, log))

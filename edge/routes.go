@@ -8,6 +8,7 @@ import (
 	"github.com/holdfast-mcp/holdfast/edge/internal/reply"
 	"github.com/holdfast-mcp/holdfast/edge/internal/streamable"
 	"github.com/holdfast-mcp/holdfast/internal/fault"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 )
 
 const unreadBodyTimeout = 10 * time.Second
@@ -34,6 +35,17 @@ func (e *Edge) route(mcp, sse, message refusal.HandlerFunc) refusal.HandlerFunc 
 		}
 		reply.Whole(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
 		return nil
+	}
+}
+
+// refuseOwn stops a config file that names this cluster, as an editor's does once
+// Holdfast is added to it, from serving the same tools over and over.
+func refuseOwn(mark string, next refusal.HandlerFunc) refusal.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.Header.Get(rpc.SenderHeader) == mark {
+			return refusal.OwnRequest.Errorf("Holdfast does not serve itself: its config file has an entry with its own URL")
+		}
+		return next(w, r)
 	}
 }
 

@@ -174,7 +174,7 @@ func (e *entry) readURL(v value) {
 // reservedHeaders are Holdfast's to set, but for the idempotency keys: given one,
 // net/http would repeat a POST whose connection broke.
 var reservedHeaders = []string{
-	"Mcp-Session-Id", "Last-Event-Id", "Holdfast-Subject", "Holdfast-Issuer", "Holdfast-Scopes",
+	"Mcp-Session-Id", "Last-Event-Id", "Holdfast-Subject", "Holdfast-Issuer", "Holdfast-Scopes", "Holdfast-Sender",
 	"Idempotency-Key", "X-Idempotency-Key",
 }
 

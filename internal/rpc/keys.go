@@ -74,6 +74,12 @@ func (k *Keys) Sign(parts ...string) string {
 	return hex.EncodeToString(mac(k.signature, message))
 }
 
+// SenderHeader carries a cluster's Mark on its requests to HTTP servers.
+const SenderHeader = "Holdfast-Sender"
+
+// Mark lets an edge know a request from a dispatcher of its own cluster. It is no secret.
+func (k *Keys) Mark() string { return k.Sign(SenderHeader)[:16] }
+
 // BearerToken returns the token in an Authorization header.
 func BearerToken(authorization string) (string, bool) {
 	scheme, token, _ := strings.Cut(authorization, " ")

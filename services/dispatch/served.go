@@ -96,6 +96,7 @@ func (s *Service) upstream(settings serverspec.Server, stderr *stdio.Tail) (upst
 			Transport:       string(settings.Transport),
 			Headers:         settings.Headers,
 			CallerHeaders:   settings.CallerHeaders,
+			Mark:            s.config.Dialer.Keys.Mark(),
 			MaxMessageBytes: s.config.MaxMessageBytes,
 			Log:             s.config.Log,
 		})

@@ -97,3 +97,23 @@ func TestHTTPUpstreamRefusalIsNotTheClients(t *testing.T) {
 		t.Errorf("the log has the URL's query: %q", lines)
 	}
 }
+
+func TestHoldfastServesAnotherButNotItself(t *testing.T) {
+	t.Parallel()
+	entryFor := func(s *stack.Stack) stack.Server {
+		bearer := "Bearer " + s.NewToken(t, "editor").Token
+		return stack.Server{URL: "http://" + s.Edges[0].Listen + "/mcp", Headers: map[string]string{"Authorization": bearer}}
+	}
+	servers := stack.Servers{"other": entryFor(stack.Serve(t, stack.Options{Program: stack.HoldfastNoRace}))}
+	config := stack.NewConfig(t, servers)
+	s := stack.Serve(t, stack.Options{Program: stack.HoldfastNoRace, Config: config})
+	servers["self"] = entryFor(s)
+	config.Write(t, servers)
+	s.Dispatchers[0].Restart(t)
+
+	session := s.User(t, "alice").Open()
+	session.Call("other__pid", "")
+	if got := session.Post(wire.Tool("self__other__pid", "")).Reply().Raw; !strings.Contains(got, "this Holdfast's own") {
+		t.Errorf("a call through its own URL got %s, want an error that names the cause", got)
+	}
+}

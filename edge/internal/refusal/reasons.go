@@ -50,6 +50,7 @@ var (
 	BodyTooLarge     = Define("body_too_large", HTTP, http.StatusRequestEntityTooLarge)
 	BodyTooSlow      = Define("body_too_slow", HTTP, http.StatusRequestTimeout)
 	BodyUnreadable   = Define("body_unreadable", HTTP, http.StatusBadRequest)
+	OwnRequest       = Define("own_request", HTTP, http.StatusLoopDetected)
 	NotReady         = Define("not_ready", HTTP, http.StatusServiceUnavailable)
 	Internal         = Define("internal", HTTP, http.StatusInternalServerError)
 

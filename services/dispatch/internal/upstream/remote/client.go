@@ -17,6 +17,7 @@ import (
 	"time"
 
 	clusterv1 "github.com/holdfast-mcp/holdfast/gen/holdfast/cluster/v1"
+	"github.com/holdfast-mcp/holdfast/internal/rpc"
 	"github.com/holdfast-mcp/holdfast/internal/weburl"
 	"github.com/holdfast-mcp/holdfast/services/dispatch/internal/upstream"
 )
@@ -47,6 +48,8 @@ func (e statusError) Error() string {
 	switch {
 	case e == http.StatusUnauthorized || e == http.StatusForbidden:
 		return text + ": check the headers that are configured for it"
+	case e == http.StatusLoopDetected:
+		return text + ": if its URL is this Holdfast's own, take its entry out of the config file"
 	case e/100 == 3:
 		return text + ": only a redirect that keeps the origin and the method is followed"
 	}
@@ -141,6 +144,7 @@ func (c *client) roundTrip(ctx context.Context, r request) (*http.Response, erro
 func (c *client) setHeaders(outgoing *http.Request, r request) {
 	header := outgoing.Header
 	header.Set("User-Agent", "holdfast")
+	header.Set(rpc.SenderHeader, c.config.Mark)
 	if login := c.address.User; login != nil {
 		password, _ := login.Password()
 		outgoing.SetBasicAuth(login.Username(), password)

@@ -47,6 +47,8 @@ type Config struct {
 	Headers   http.Header
 	// CallerHeaders adds headers that name the user whom a request is made for.
 	CallerHeaders bool
+	// Mark is sent in rpc.SenderHeader.
+	Mark string
 	// MaxMessageBytes limits one message from the server. The default is 32 MiB.
 	MaxMessageBytes int
 	Log             *slog.Logger
