@@ -4,7 +4,6 @@ package soak
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -132,26 +131,10 @@ func modernCalls(v *visit) {
 	client.Stream(client.ModernRequest("subscriptions/listen", `{"notifications":{"toolsListChanged":true}}`)).Message()
 }
 
-type outcome struct {
-	ResultType, RequestState, TaskID, Status string
-	InputRequests                            map[string]json.RawMessage
-}
-
-// send makes a modern request for a client that takes questions and tasks.
-func (v *visit) send(client *wire.Client, method, members string) (result outcome) {
-	reply := client.Do(client.ModernRequest(method, `{`+members+`,"_meta":{"io.modelcontextprotocol/clientCapabilities":
-		{"elicitation":{"form":{}},"extensions":{"io.modelcontextprotocol/tasks":{}}}}}`)).Reply()
-	if reply.Failed() || json.Unmarshal(reply.Result, &result) != nil {
-		v.Fatalf("%s got %s", method, reply.Raw)
-	}
-	return result
-}
-
 // parkedCall answers every other question, and leaves the rest to time out.
 func parkedCall(v *visit) {
-	const call = `"name":"elicit","arguments":{"text":"sure?"}`
 	client := v.client("asker")
-	parked := v.send(client, "tools/call", call)
+	parked := send(v, client, "tools/call", elicitCall)
 	if len(parked.InputRequests) != 1 {
 		v.Fatalf("got %+v, want one question", parked)
 	}
@@ -159,8 +142,8 @@ func parkedCall(v *visit) {
 		return
 	}
 	for key := range parked.InputRequests {
-		retry := fmt.Sprintf(`%s,"requestState":%q,"inputResponses":{%q:{"action":"accept","content":{"reply":"yes"}}}`, call, parked.RequestState, key)
-		if resumed := v.send(client, "tools/call", retry); resumed.ResultType != "complete" {
+		retry := fmt.Sprintf(`%s,"requestState":%q,"inputResponses":{%q:{"action":"accept","content":{"reply":"yes"}}}`, elicitCall, parked.RequestState, key)
+		if resumed := send(v, client, "tools/call", retry); resumed.ResultType != "complete" {
 			v.Fatalf("the retry got %+v", resumed)
 		}
 	}
@@ -172,11 +155,11 @@ func task(v *visit) {
 	if v.number%2 == 0 {
 		tool, end = "block", "cancelled"
 	}
-	id := fmt.Sprintf(`"taskId":%q`, v.send(client, "tools/call", fmt.Sprintf(`"name":%q,"arguments":%s`, tool, kilobyte)).TaskID)
+	id := fmt.Sprintf(`"taskId":%q`, send(v, client, "tools/call", fmt.Sprintf(`"name":%q,"arguments":%s`, tool, kilobyte)).TaskID)
 	if end == "cancelled" {
-		v.send(client, "tasks/cancel", id)
+		send(v, client, "tasks/cancel", id)
 	}
-	wait.Eventually(v, "the task is "+end, func() bool { return v.send(client, "tasks/get", id).Status == end })
+	wait.Eventually(v, "the task is "+end, func() bool { return send(v, client, "tasks/get", id).Status == end })
 }
 
 // refusals never repeats a name, so that a cache or a metric's label that keeps one grows.
