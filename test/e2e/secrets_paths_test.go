@@ -68,6 +68,7 @@ func (p *plant) sendBadRequests(session *wire.Session) {
 		{Body: call, Header: wire.Header{"Content-Type": "text/" + token}},
 		{Body: call, Header: wire.Header{"Host": token}},
 		{Body: call, Header: wire.Header{"Origin": "https://" + token}},
+		{Body: call, Header: wire.Header{"Holdfast-Sender": *p.sender.Load()}},
 		{Body: call + strings.Repeat(" ", 8<<10)},
 		{Body: call[:len(call)-1]},
 		{Body: token},

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
@@ -26,6 +27,8 @@ type plant struct {
 	marker, adminToken string
 	// secrets and records are keyed by what they are.
 	secrets, records map[string]string
+	// sender is the header by which the stack knows its own requests, as a server saw it.
+	sender atomic.Pointer[string]
 }
 
 func TestNoErrorPathLeaksASecret(t *testing.T) {
@@ -126,7 +129,10 @@ func (p *plant) servers() stack.Servers {
 	remote := func(url string) stack.Server {
 		return stack.Server{URL: url + "?api_key=" + p.secrets["key in a URL"], Headers: map[string]string{"Authorization": "Bearer " + p.secrets["key in a header"]}}
 	}
-	careless := httptest.NewServer(http.HandlerFunc(serveCarelessly))
+	careless := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.sender.Store(new(r.Header.Get("Holdfast-Sender")))
+		serveCarelessly(w, r)
+	}))
 	p.t.Cleanup(careless.Close)
 
 	blab := `echo "` + p.marker + ` $API_KEY" >&2; echo "key: $API_KEY"; `
