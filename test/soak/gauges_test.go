@@ -92,7 +92,7 @@ func floor(samples []sample, of series) int {
 	return values[len(values)/10]
 }
 
-// wantFlat takes the first quarter of the run as warm-up, and compares the last with the second.
+// wantFlat compares the last quarter of the run with the second, since buffers and logs fill in the first.
 func wantFlat(t *testing.T, s *stack.Stack, quarters [4][]sample) {
 	t.Helper()
 	for _, p := range s.Processes {
@@ -109,29 +109,17 @@ func wantFlat(t *testing.T, s *stack.Stack, quarters [4][]sample) {
 	}
 }
 
-// awaitNoServers waits for every child to exit but a dispatcher's watchdog.
-func awaitNoServers(t *testing.T, s *stack.Stack) {
+// wantGivenBack finds, at rest, the leaks that are too slow to stand out from the traffic.
+func wantGivenBack(t *testing.T, s *stack.Stack, warm sample) {
 	t.Helper()
-	for _, p := range s.Dispatchers {
-		wait.Eventually(t, "the servers of "+p.Name+" have exited", func() bool { return countChildren(t, p) <= 1 })
-	}
-}
-
-// wantAtRest finds the leaks that are too slow to stand out from the traffic.
-func wantAtRest(t *testing.T, s *stack.Stack, fresh sample) {
-	t.Helper()
-	wait.Eventually(t, "every session has expired", func() bool {
-		return len(stack.AdminJSON[struct{ Sessions []stack.Record }](t, s, "sessions", "list").Sessions) == 0
-	})
-	awaitNoServers(t, s)
 	deadline := time.Now().Add(wait.Patience)
 	for _, p := range s.Processes {
 		for _, g := range []gauge{goroutines, descriptors} {
-			before, now := fresh[series{p.Name, g.name}], g.read(t, p)
+			before, now := warm[series{p.Name, g.name}], g.read(t, p)
 			for ; now > before+g.noise && time.Now().Before(deadline); now = g.read(t, p) {
 				time.Sleep(sampleEvery)
 			}
-			t.Logf("%s at rest: %d %s, and %d before the traffic", p.Name, now, g.name, before)
+			t.Logf("%s at rest: %d %s, and %d after the warm-up", p.Name, now, g.name, before)
 			if now > before+g.noise {
 				t.Errorf("%s did not give back its %s", p.Name, g.name)
 			}

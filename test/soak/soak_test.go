@@ -19,6 +19,10 @@ import (
 
 var duration = flag.Duration("duration", 20*time.Minute, "how long TestSoak keeps up its traffic")
 
+// warmUp starts what is started on first use and then stays: streams between roles,
+// probes of remote servers and idle workers.
+const warmUp = 20 * time.Second
+
 // shortLives lets all that the traffic abandons end many times over within a run.
 var shortLives = stack.Flags{
 	stack.Edge:     {"--heartbeat=2s"},
@@ -29,30 +33,42 @@ var shortLives = stack.Flags{
 func TestSoak(t *testing.T) {
 	options := stack.Options{Program: stack.HoldfastNoRace, Config: servers(t), Flags: shortLives, Shards: 2, Dispatchers: 2}
 	stack.Each(t, options, func(t *testing.T, s *stack.Stack) {
-		awaitFirstProbes(t, s)
-		fresh := measure(t, s)
-		site := newSite(t, s)
-		var visitors sync.WaitGroup
-		defer visitors.Wait()
-		ctx, stop := context.WithTimeout(t.Context(), *duration)
-		defer stop()
-		for _, habit := range habits {
-			visitors.Go(func() { habit.repeat(ctx, t, site) })
-		}
-		quarters := watch(t, s)
-		visitors.Wait()
+		duringTraffic(t, s, warmUp, func() {})
+		awaitRest(t, s)
+		warm := measure(t, s)
+
+		var quarters [4][]sample
+		duringTraffic(t, s, *duration, func() { quarters = watch(t, s) })
 		wantFlat(t, s, quarters)
-		wantAtRest(t, s, fresh)
+		awaitRest(t, s)
+		wantGivenBack(t, s, warm)
 	})
 }
 
-// awaitFirstProbes waits out the children that a dispatcher starts to list its servers.
-func awaitFirstProbes(t *testing.T, s *stack.Stack) {
+// duringTraffic keeps up every habit for length, and calls observe meanwhile.
+func duringTraffic(t *testing.T, s *stack.Stack, length time.Duration, observe func()) {
 	t.Helper()
-	for _, p := range s.Dispatchers {
-		wait.Eventually(t, p.Name+" has started its probes", func() bool { return countChildren(t, p) > 1 })
+	site := newSite(t, s)
+	var visitors sync.WaitGroup
+	defer visitors.Wait()
+	ctx, stop := context.WithTimeout(t.Context(), length)
+	defer stop()
+	for _, habit := range habits {
+		visitors.Go(func() { habit.repeat(ctx, t, site, int(length/habit.every)) })
 	}
-	awaitNoServers(t, s)
+	observe()
+	<-ctx.Done()
+}
+
+// awaitRest waits for every session to expire, and every child to exit but a dispatcher's watchdog.
+func awaitRest(t *testing.T, s *stack.Stack) {
+	t.Helper()
+	wait.Eventually(t, "every session has expired", func() bool {
+		return len(stack.AdminJSON[struct{ Sessions []stack.Record }](t, s, "sessions", "list").Sessions) == 0
+	})
+	for _, p := range s.Dispatchers {
+		wait.Eventually(t, "the servers of "+p.Name+" have exited", func() bool { return countChildren(t, p) <= 1 })
+	}
 }
 
 func servers(t *testing.T) stack.Config {
@@ -71,7 +87,7 @@ func servers(t *testing.T) stack.Config {
 }
 
 // repeat keeps up the habit until ctx ends, and fails the test if it fell far behind.
-func (h habit) repeat(ctx context.Context, t *testing.T, site *site) {
+func (h habit) repeat(ctx context.Context, t *testing.T, site *site, planned int) {
 	pace := time.NewTicker(h.every)
 	defer pace.Stop()
 	var done, failed int
@@ -88,7 +104,7 @@ func (h habit) repeat(ctx context.Context, t *testing.T, site *site) {
 		}
 	}
 	t.Logf("%s: %d done, %d failed", h.name, done, failed)
-	if planned := int(*duration / h.every); done < planned/2 {
+	if done < planned/2 {
 		t.Errorf("%s: only %d of %d were done, which is too little traffic to judge by", h.name, done, planned)
 	}
 }
