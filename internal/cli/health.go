@@ -24,11 +24,16 @@ import (
 // causeTrailer says why a process is not serving, which the response cannot.
 const causeTrailer = "holdfast-cause-bin"
 
+// startedService is the name in a health check that a process serves from the
+// first time that it is found ready, whatever becomes of its peers.
+const startedService = "started"
+
 // health answers gRPC health checks from the roles' own readiness. The empty
 // service name stands for the whole process.
 type health struct {
 	grpc_health_v1.UnimplementedHealthServer
 	roles    map[string]role // by service name; complete before serving starts
+	started  atomic.Bool
 	stopping atomic.Bool
 }
 
@@ -37,6 +42,9 @@ func newHealth() *health { return &health{roles: make(map[string]role)} }
 func (h *health) ready(service string) error {
 	if h.stopping.Load() {
 		return errors.New("shutting down")
+	}
+	if service == startedService {
+		return h.hasStarted()
 	}
 	var errs []error
 	for name, r := range h.roles {
@@ -47,12 +55,23 @@ func (h *health) ready(service string) error {
 	return errors.Join(errs...)
 }
 
+func (h *health) hasStarted() error {
+	if h.started.Load() {
+		return nil
+	}
+	if err := h.ready(""); err != nil {
+		return err
+	}
+	h.started.Store(true)
+	return nil
+}
+
 func (h *health) Check(ctx context.Context, request *grpc_health_v1.HealthCheckRequest) (*grpc_health_v1.HealthCheckResponse, error) {
 	service := request.GetService()
 	if service == rpc.LeaderService {
 		return &grpc_health_v1.HealthCheckResponse{Status: h.leadership()}, nil
 	}
-	if service != "" && h.roles[service] == nil {
+	if service != "" && service != startedService && h.roles[service] == nil {
 		return nil, status.Error(codes.NotFound, "this process has no such service")
 	}
 	if err := h.ready(service); err != nil {
@@ -99,7 +118,7 @@ func healthCommand() *cobra.Command {
 			ctx, cancel := context.WithTimeout(cmd.Context(), rpc.Patience)
 			defer cancel()
 			check, target := probe.checkGRPC, dialable(grpcAddress)
-			if httpAddress != "" && !cmd.Flags().Changed("grpc-listen") {
+			if httpAddress != "" && !probe.started && !cmd.Flags().Changed("grpc-listen") {
 				check, target = probe.checkHTTP, dialable(httpAddress)
 			}
 			if err := check(ctx, target); err != nil {
@@ -111,6 +130,7 @@ func healthCommand() *cobra.Command {
 	}
 	address.add(cmd.Flags(), &grpcAddress, "grpc-listen", defaultGRPCListen, "ask this gRPC port")
 	address.add(cmd.Flags(), &httpAddress, "listen", "", "ask this edge's /readyz instead")
+	cmd.Flags().BoolVar(&probe.started, "started", false, "ask the gRPC port, and once it has been ready go on passing while its peers are away")
 	probe.mutual.addFlags(cmd.Flags())
 	cmd.Flags().StringVar(&probe.tlsCert, "tls-cert", "", "the edge's certificate `FILE`: ask --listen over HTTPS")
 	return cmd
@@ -120,6 +140,7 @@ func healthCommand() *cobra.Command {
 type probe struct {
 	mutual  mutualFiles
 	tlsCert string
+	started bool
 }
 
 func (p probe) checkGRPC(ctx context.Context, target string) error {
@@ -132,8 +153,12 @@ func (p probe) checkGRPC(ctx context.Context, target string) error {
 		return err
 	}
 	defer conn.Close()
+	var request grpc_health_v1.HealthCheckRequest
+	if p.started {
+		request.Service = startedService
+	}
 	var trailer metadata.MD
-	response, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &grpc_health_v1.HealthCheckRequest{}, grpc.Trailer(&trailer))
+	response, err := grpc_health_v1.NewHealthClient(conn).Check(ctx, &request, grpc.Trailer(&trailer))
 	if err == nil && response.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {
 		return errors.New(strings.Join(trailer.Get(causeTrailer), "; "))
 	}
