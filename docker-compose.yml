@@ -16,9 +16,12 @@ x-confined: &confined
   logging:
     driver: local # rotates, unlike the default
 
+# "up" fails on meeting an unhealthy container, so no check may fail because a
+# peer is away: that would stop the very "up" that brings the peer back.
 x-health: &health
   interval: 3s
   timeout: 10s
+  retries: 5
   start_period: 1m
 
 x-role: &role
@@ -34,7 +37,7 @@ x-role: &role
     - &settings { path: deploy/config/holdfast.env, required: false }
   healthcheck:
     <<: *health
-    test: [CMD, holdfast, health]
+    test: [CMD, holdfast, health, --started]
 
 services:
   # Stores the given cluster secret, or makes one the first time, and exits.
@@ -62,11 +65,13 @@ services:
     volumes: ["./deploy/compose/nginx.conf:/etc/nginx/nginx.conf:ro"]
     healthcheck:
       <<: *health
-      test: [CMD, curl, -fsS, --noproxy, "*", "http://127.0.0.1:8080/readyz"]
+      test: [CMD, curl, -fsS, --noproxy, "*", "http://127.0.0.1:8081/"]
 
   edge:
     <<: *role
     command: edge --dispatch dispatch:9090
+    depends_on:
+      dispatch: { condition: service_healthy } # so that a bad setting is blamed on dispatch
     deploy: { replicas: 2 }
     environment:
       <<: *environment

@@ -4,6 +4,7 @@
 package deploy
 
 import (
+	"encoding/json"
 	"flag"
 	"net/http"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/holdfast-mcp/holdfast/test/internal/stack"
 	"github.com/holdfast-mcp/holdfast/test/internal/wait"
@@ -35,10 +37,12 @@ func TestCompose(t *testing.T) {
 		name string
 		run  func(*testing.T)
 	}{
+		{"BadSettingIsBlamedOnDispatch", p.testBadSetting},
 		{"UpWithNoFileEdited", p.testUp},
 		{"OneSessionUsesBothEdges", p.testBalance},
 		{"GrpcurlReachesEachShard", p.testGrpcurl},
 		{"SessionsOutliveEveryContainer", p.testRestarts},
+		{"UpEndsAnOutage", p.testOutages},
 		{"GrowsIntoGroups", p.testReplicated},
 		{"TwelveStepWalk", p.testWalk},
 		{"NodeServerGetsItsKey", p.testNode},
@@ -47,6 +51,14 @@ func TestCompose(t *testing.T) {
 		if !t.Run(step.name, step.run) {
 			return
 		}
+	}
+}
+
+func (p *project) testBadSetting(t *testing.T) {
+	p.variables = []string{"DISPATCH_ARGS=--config /config/missing.json"}
+	output, err := p.command(upArgs...).CombinedOutput()
+	if err == nil || !regexp.MustCompile(`failed to start: container \S+-dispatch-`).Match(output) {
+		t.Errorf("up gave %v:\n%s", err, output)
 	}
 }
 
@@ -118,6 +130,37 @@ func (p *project) testRestarts(t *testing.T) {
 	p.compose(t, "down")
 	p.up(t)
 	countOn("down and up")
+}
+
+// testOutages stops a service for as long as Docker takes to call a container
+// unhealthy, as a slow update does. One "up" must bring the stack back.
+func (p *project) testOutages(t *testing.T) {
+	session := p.user(t, "erin").Open()
+	p.compose(t, "stop", "auth")
+	for _, container := range lines(p.compose(t, "ps", "--quiet", "edge", "dispatch")) {
+		wait.Eventually(t, "the lease from auth has run out", func() bool { return !isReady(container) })
+	}
+	p.awaitHealthChecks(t)
+	p.up(t)
+
+	p.compose(t, "stop", "edge")
+	p.awaitHealthChecks(t)
+	p.up(t)
+	awaitService(t, session)
+}
+
+// awaitHealthChecks returns once each container's last five checks, which are all
+// that Docker keeps, are new.
+func (p *project) awaitHealthChecks(t *testing.T) {
+	t.Helper()
+	since := time.Now()
+	wait.Eventually(t, "each container has been checked five times", func() bool {
+		return !slices.ContainsFunc(p.inspect(t, "{{json (index .State.Health.Log 0).Start}}"), func(line string) bool {
+			var oldest time.Time
+			check(t, json.Unmarshal([]byte(line), &oldest))
+			return oldest.Before(since)
+		})
+	})
 }
 
 // awaitService waits out an outage, during which nothing may be a 4xx.
@@ -196,9 +239,11 @@ func (p *project) testGoBuild(t *testing.T) {
 func (p *project) readyUser(t *testing.T) *wire.Client {
 	t.Helper()
 	for _, edge := range lines(p.compose(t, "ps", "--quiet", "edge")) {
-		wait.Eventually(t, "the edge is ready", func() bool {
-			return exec.Command("docker", "exec", edge, "holdfast", "health").Run() == nil
-		})
+		wait.Eventually(t, "the edge is ready", func() bool { return isReady(edge) })
 	}
 	return p.user(t, "carol")
+}
+
+func isReady(container string) bool {
+	return exec.Command("docker", "exec", container, "holdfast", "health").Run() == nil
 }

@@ -36,18 +36,24 @@ func newProject(t *testing.T) *project {
 	return p
 }
 
-func (p *project) compose(t *testing.T, args ...string) string {
-	t.Helper()
+func (p *project) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("docker", append([]string{"compose", "--project-name", p.name}, args...)...)
 	cmd.Dir, cmd.Env = p.dir, append(os.Environ(), p.variables...)
-	return run(t, cmd)
+	return cmd
 }
+
+func (p *project) compose(t *testing.T, args ...string) string {
+	t.Helper()
+	return run(t, p.command(args...))
+}
+
+var upArgs = []string{"up", "--build", "--wait", "--wait-timeout", "300"}
 
 // up builds and starts the stack with these variables, and waits until it is healthy.
 func (p *project) up(t *testing.T, variables ...string) {
 	t.Helper()
 	p.variables = variables
-	p.compose(t, "up", "--build", "--wait", "--wait-timeout", "120")
+	p.compose(t, upArgs...)
 }
 
 func (p *project) holdfast(t *testing.T, args ...string) string {
@@ -80,7 +86,7 @@ func run(t *testing.T, cmd *exec.Cmd) string {
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+		t.Fatalf("%s: %v\n%s%s", cmd, err, &stderr, stdout)
 	}
 	return strings.TrimSpace(string(stdout))
 }
