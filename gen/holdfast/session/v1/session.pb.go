@@ -567,7 +567,7 @@ func (*UpdateSessionRequest_Listed) isUpdateSessionRequest_Change() {}
 type Listed struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Method string                 `protobuf:"bytes,1,opt,name=method,proto3" json:"method,omitempty"`
-	// Zero once the client has been told that the list has changed.
+	// Sums up the items, however they are ordered or paged.
 	Hash          uint64 `protobuf:"fixed64,2,opt,name=hash,proto3" json:"hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

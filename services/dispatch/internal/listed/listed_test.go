@@ -2,8 +2,8 @@ package listed
 
 import (
 	"errors"
+	"slices"
 	"testing"
-	"testing/synctest"
 
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
@@ -19,33 +19,39 @@ func TestDigestIgnoresOrderAndPaging(t *testing.T) {
 	}
 }
 
-func TestMemorySavesOnlyWhatDiffers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var saved []Digest
-		failure := errors.New("the shard is down")
-		m := NewMemory(nil, func(_ string, digest Digest) error {
-			if failure == nil {
-				saved = append(saved, digest)
-			}
-			return failure
-		})
-		page := []byte(`{"tools":[{"name":"a"}]}`)
-		for range 3 {
-			m.Got(tools, true, page)
-			synctest.Wait()
-			failure = nil
+func TestMemorySavesANewListBeforeTheClientGetsIt(t *testing.T) {
+	var saved []Digest
+	failure := errors.New("the shard is down")
+	m := NewMemory(nil, func(_ string, digest Digest) error {
+		if failure == nil {
+			saved = append(saved, digest)
 		}
-		m.Told("notifications/prompts/list_changed")
-		synctest.Wait()
-		if want, _ := Empty.Add(tools, page); len(saved) != 1 || saved[0] != want {
-			t.Fatalf("saved %v, want only %d", saved, want)
-		}
-		m.Told(Notification(tools))
-		synctest.Wait()
-		if len(saved) != 2 || saved[1] != 0 {
-			t.Errorf("saved %v, want the list forgotten", saved)
-		}
+		return failure
 	})
+	page := []byte(`{"tools":[{"name":"a"}]}`)
+	digest, _ := Empty.Add(tools, page)
+	wantSavedOnce := func(after string) {
+		t.Helper()
+		if !slices.Equal(saved, []Digest{digest}) {
+			t.Fatalf("after %s: saved %v, want only %d", after, saved, digest)
+		}
+	}
+	m.Got(tools, true, page)
+	failure = nil
+	m.Got(tools, true, page)
+	wantSavedOnce("a failure and another list")
+
+	m.Told(Notification("prompts/list"))
+	if !m.Holds(tools, digest) {
+		t.Error("news of prompts ended the holding of tools")
+	}
+	m.Told(Notification(tools))
+	if m.Holds(tools, digest) {
+		t.Error("the tools are held after news of them")
+	}
+	wantSavedOnce("a notification")
+	m.Got(tools, true, page)
+	wantSavedOnce("the same list again")
 }
 
 func TestCollectFollowsAnEmptyCursorWhileItLeadsOn(t *testing.T) {

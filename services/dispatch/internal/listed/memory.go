@@ -10,18 +10,17 @@ import (
 	"github.com/holdfast-mcp/holdfast/internal/jsonrpc"
 )
 
-// A Memory has one session's digests, by method, and keeps its record up to date
-// in the background.
+// A Memory has one session's digests, by method, and keeps its record up to date.
 type Memory struct {
-	save func(method string, digest Digest) error
+	saving sync.Mutex // guards saved, and is held through a save
+	save   func(method string, digest Digest) error
+	saved  map[string]Digest
 
 	mu sync.Mutex
-	// held is what the client has, saved is what the record says, and partial is
-	// for lists that the client is paging through.
-	held, saved, partial map[string]Digest
+	// held is what the client goes by, and partial is for lists that it is paging through.
+	held, partial map[string]Digest
 	// doubtful has the held digests that came from the record and await a check.
 	doubtful map[string]Digest
-	saving   bool
 }
 
 // NewMemory returns the Memory of a session whose record has the given digests.
@@ -33,8 +32,26 @@ func NewMemory(recorded map[string]uint64, save func(method string, digest Diges
 	return &Memory{save: save, held: held, saved: maps.Clone(held), doubtful: maps.Clone(held), partial: make(map[string]Digest)}
 }
 
-// Got notes a page that the client was given. A list counts once it is whole.
+// Got notes a page that the client is about to get. A list that is now whole is
+// saved before Got returns, so that a crash after the reply cannot lose it.
 func (m *Memory) Got(method string, first bool, result jsonrpc.Value) {
+	digest, whole := m.add(method, first, result)
+	if !whole {
+		return
+	}
+	m.saving.Lock()
+	defer m.saving.Unlock()
+	if m.saved[method] == digest {
+		return
+	}
+	// A failure does not keep the list from the client. Its next one is saved.
+	delete(m.saved, method)
+	if m.save(method, digest) == nil {
+		m.saved[method] = digest
+	}
+}
+
+func (m *Memory) add(method string, first bool, result jsonrpc.Value) (digest Digest, whole bool) {
 	page, next := Digest(0).Add(method, result)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -42,23 +59,25 @@ func (m *Memory) Got(method string, first bool, result jsonrpc.Value) {
 	if first {
 		sum = Empty
 	} else if !begun {
-		return
+		return 0, false
 	}
 	if next != nil {
 		m.partial[method] = sum + page
-		return
+		return 0, false
 	}
 	delete(m.partial, method)
-	m.holdLocked(method, sum+page)
+	m.held[method] = sum + page
+	return sum + page, true
 }
 
-// Told notes a notification that the client was sent.
+// Told notes a notification that is queued for the client. A crash may yet lose
+// it, so the record keeps the old digest, and the next home tells the client again.
 func (m *Memory) Told(notification string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for method := range m.held {
 		if Notification(method) == notification {
-			m.holdLocked(method, 0)
+			m.held[method] = 0
 		}
 	}
 }
@@ -87,38 +106,4 @@ func (m *Memory) Doubt(method string, digest Digest) {
 		m.doubtful = make(map[string]Digest)
 	}
 	m.doubtful[method] = digest
-}
-
-func (m *Memory) holdLocked(method string, digest Digest) {
-	m.held[method] = digest
-	if !m.saving && m.saved[method] != digest {
-		m.saving = true
-		go m.flush()
-	}
-}
-
-// flush stops at a failure, and leaves the rest until the client lists again.
-func (m *Memory) flush() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	defer func() { m.saving = false }()
-	for method, ok := m.unsavedLocked(); ok; method, ok = m.unsavedLocked() {
-		digest := m.held[method]
-		m.mu.Unlock()
-		err := m.save(method, digest)
-		m.mu.Lock()
-		if err != nil {
-			return
-		}
-		m.saved[method] = digest
-	}
-}
-
-func (m *Memory) unsavedLocked() (method string, ok bool) {
-	for method, digest := range m.held {
-		if m.saved[method] != digest {
-			return method, true
-		}
-	}
-	return "", false
 }

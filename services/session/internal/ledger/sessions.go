@@ -160,14 +160,10 @@ func (c *change) update(command *sessionv1.UpdateCommand) error {
 }
 
 func noteListed(session *sessionv1.Session, listed *sessionv1.Listed) {
-	switch {
-	case listed.GetHash() == 0:
-		delete(session.Listed, listed.GetMethod())
-	case session.Listed == nil:
-		session.Listed = map[string]uint64{listed.GetMethod(): listed.GetHash()}
-	default:
-		session.Listed[listed.GetMethod()] = listed.GetHash()
+	if session.Listed == nil {
+		session.Listed = make(map[string]uint64)
 	}
+	session.Listed[listed.GetMethod()] = listed.GetHash()
 }
 
 func (c *change) setHome(command *sessionv1.SetHomeCommand) error {
